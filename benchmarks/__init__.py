@@ -1,0 +1,1 @@
+"""Each module with a function `jobs(folder)` is a set of benchmarks."""

@@ -1,0 +1,1 @@
+"""The conformance runner. It never imports the reference."""

@@ -1,0 +1,3 @@
+from zchunkstore.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The array reader: selection, plan, fetch, decode."""

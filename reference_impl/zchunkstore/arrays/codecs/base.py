@@ -1,0 +1,71 @@
+"""What a codec provides. Only `decode` is required: `decode_part` falls back on it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from zchunkstore.arrays.selection import Box, take
+from zchunkstore.core.documents import Json
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.ranges import Buffer, Range, Values
+from zchunkstore.dataset.datatypes import DType
+from zchunkstore.sources.stored import InMemory, Stored
+
+
+@dataclass(frozen=True)
+class ChunkSpec:
+    """What a chunk decodes to."""
+
+    shape: Shape
+    dtype: DType
+    fill_value: Any
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+class BytesCodec(ABC):
+    """Decodes bytes to bytes. One object serves many threads at once."""
+
+    addressable = False
+    """Whether any range costs only its own size, so that a large chunk is best read in pieces."""
+
+    def __init__(self, configuration: Json) -> None:
+        self.configuration = configuration
+
+    def encoded_size(self, size: int) -> int | None:
+        """The stored size of `size` plain bytes, if that is fixed."""
+        return None
+
+    @abstractmethod
+    def decode(self, data: Buffer, limit: int) -> Buffer:
+        """The plain bytes. It must fail rather than allocate much more than `limit` of them."""
+
+    def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
+        """These (offset, size) ranges of the `size` plain bytes."""
+        return InMemory(self.decode(stored.whole(), size)).read(ranges)
+
+
+class ArrayCodec(ABC):
+    """Decodes bytes to the chunk that `spec` describes. One object serves many threads at once."""
+
+    def __init__(self, configuration: Json, spec: ChunkSpec) -> None:
+        self.configuration, self.spec = configuration, spec
+
+    def encoded_size(self) -> int | None:
+        """The stored size of a chunk, if that is fixed."""
+        return None
+
+    @abstractmethod
+    def decode(self, data: Buffer) -> Values:
+        """The chunk's elements in C order, in an array of any shape and either byte order."""
+
+    def decode_part(self, stored: Stored, box: Box) -> Values:
+        """A box of the chunk."""
+        return take(self.decode(stored.whole()).reshape(self.spec.shape), box)
+
+    def decode_into(self, stored: Stored, box: Box, out: Values) -> None:
+        out[...] = self.decode_part(stored, box)

@@ -1,0 +1,61 @@
+"""The byte shuffle: all first bytes of the elements, then all second bytes, and so on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zchunkstore.arrays.codecs.base import BytesCodec
+from zchunkstore.core.documents import Json
+from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.sources.stored import InMemory, Stored
+
+_SIMD_PAYS_ABOVE = 32 * 2**10
+
+
+class Shuffle(BytesCodec):
+    """Bytes left over after the last whole element stay where they are, as in HDF5."""
+
+    addressable = True
+
+    def __init__(self, configuration: Json) -> None:
+        super().__init__(configuration)
+        self.width = max(int(configuration.get("elementsize", 4)), 1)
+
+    def encoded_size(self, size: int) -> int:
+        return size
+
+    def decode(self, data: Buffer, limit: int) -> Buffer:
+        return self.decode_joined([[data]], len(data))
+
+    def decode_joined(self, chunks: Sequence[Sequence[Buffer]], size: int) -> Buffer:
+        """Chunks of `size` bytes, each given in pieces, decoded and joined."""
+        total = size * len(chunks)
+        if 1 < self.width < 256 and _SIMD_PAYS_ABOVE < total < 2**29:
+            from zchunkstore.arrays.codecs.blosc import SHUFFLED, UNSPLIT, Header, decode_blocks
+
+            # Blosc unshuffles several times faster than numpy, and takes blocks stored as they are.
+            length = size.to_bytes(4, "little")
+            header = Header(2, 1, SHUFFLED | UNSPLIT, self.width, total, size, 0)
+            return decode_blocks(header, [[length, *chunk] for chunk in chunks])
+        stored = np.frombuffer(b"".join(piece for chunk in chunks for piece in chunk), np.uint8)
+        stored = stored.reshape(len(chunks), size)
+        plain, count = stored.copy(), size // self.width
+        planes = stored[:, : count * self.width].reshape(len(chunks), self.width, count)
+        plain[:, : count * self.width] = planes.transpose(0, 2, 1).reshape(len(chunks), -1)
+        return plain.ravel().data
+
+    def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
+        if size % self.width:
+            return super().decode_part(stored, ranges, size)
+        elements, places, total = [], [], 0
+        for offset, length in ranges:
+            first, skipped = divmod(offset, self.width)
+            count = -(-(skipped + length) // self.width)
+            elements.append((first, count))
+            places.append((total + skipped, length))
+            total += count * self.width
+        plane = size // self.width
+        pieces = stored.read_merged(
+            [(byte * plane + at, count) for byte in range(self.width) for at, count in elements]
+        )
+        return InMemory(self.decode_joined([pieces], total)).read(places)

@@ -1,0 +1,63 @@
+"""What a read would fetch, found by running it on a fetcher that only takes notes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zchunkstore.core.limits import MAX_DOCUMENT_BYTES
+from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.core.source import Source
+from zchunkstore.core.uris import display
+from zchunkstore.sources.fetcher import Fetcher
+
+_SHOWN = 10
+
+
+@dataclass(frozen=True, order=True)
+class Request:
+    uri: str
+    offset: int
+    size: int
+    index: bool
+    """Whether this only locates the data, as a Blosc header or a shard's index does."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    requests: Sequence[Request]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(request.size for request in self.requests)
+
+    def __repr__(self) -> str:
+        lines = [f"{len(self.requests):,} requests, {self.nbytes:,} bytes"]
+        for request in self.requests[:_SHOWN]:
+            kind = " (index)" if request.index else ""
+            lines.append(
+                f"  {display(request.uri)}: {request.size:,} bytes at {request.offset:,}{kind}"
+            )
+        return "\n".join(lines + ["  ..."] * (len(self.requests) > _SHOWN))
+
+
+class Recorded(BaseException):
+    """Ends a task where it would fetch data. A codec's `except Exception` must not stop it."""
+
+
+class Recorder(Fetcher):
+    """Reads indexes for real, since they decide the other requests."""
+
+    def __init__(self, fetcher: Fetcher) -> None:
+        vars(self).update(vars(fetcher))
+        self._real = fetcher
+        self.requests: list[Request] = []
+
+    def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
+        self.requests.extend([Request(source.uri, offset, size, index) for offset, size in ranges])
+        if not index:
+            raise Recorded
+        return self._real.read_file(source, ranges, index=True)
+
+    def get(self, uri: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes | None:
+        found = self._real.identify(uri)
+        self.requests.append(Request(uri, 0, found.size or 0 if found else 0, False))
+        return None

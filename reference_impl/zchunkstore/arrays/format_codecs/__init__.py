@@ -1,0 +1,1 @@
+"""The codec `zchunkstore.NAME` is `CODEC` in this package's module NAME."""

@@ -1,0 +1,179 @@
+"""A list of codecs, run backwards on whole chunks or on the parts that a box needs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from zchunkstore.arrays.codecs import ArrayCodec, BytesCodec, ChunkSpec, find_codec
+from zchunkstore.arrays.codecs.elements import Elements
+from zchunkstore.arrays.codecs.shuffle import Shuffle
+from zchunkstore.arrays.explain import Recorded
+from zchunkstore.arrays.selection import Box
+from zchunkstore.core.documents import Json
+from zchunkstore.core.errors import (
+    CorruptChunkError,
+    InvalidMetadataError,
+    LimitExceededError,
+    ZChunkStoreError,
+)
+from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_DOCUMENT_BYTES
+from zchunkstore.core.ranges import Buffer, Range, Values
+from zchunkstore.dataset.datatypes import is_variable_length
+from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
+from zchunkstore.sources.stored import InMemory, Stored
+from zchunkstore.sources.threads import run_all
+
+_FILTERS = {f"numcodecs.{name}" for name in ELEMENT_FILTERS}
+_PIECES_IN_FLIGHT = 8
+
+
+class _Step:
+    """A bytes codec, with what is known about the size of its plain side."""
+
+    def __init__(self, codec: BytesCodec, size: int | None, limit: int) -> None:
+        self.codec, self.size, self.limit = codec, size, limit if size is None else size
+
+    def decode(self, data: Buffer) -> Buffer:
+        if self.limit > MAX_DECODED_BYTES:
+            raise LimitExceededError(
+                "a compressed chunk may hold 2 GiB at most. Store it in smaller chunks"
+            )
+        return _sized(self.codec.decode(data, self.limit), self.size)
+
+
+class _Decoded(Stored):
+    """The plain side of a codec, decoded as it is asked for."""
+
+    gathered_at_once = 2**62  # A second round could decode the same blocks again.
+
+    def __init__(self, codec: BytesCodec, stored: Stored, size: int) -> None:
+        self.codec, self.stored, self.size = codec, stored, size
+        if codec.addressable:
+            self.medium = stored.medium
+
+    def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]:
+        return self.codec.decode_part(self.stored, ranges, self.size)
+
+
+class Pipeline:
+    def __init__(self, codecs: Sequence[Json], spec: ChunkSpec) -> None:
+        self.spec = spec
+        self.order = list(range(len(spec.shape)))
+        """The chunk's dimensions, in the order in which they are stored."""
+        self.steps: list[_Step] = []
+        """The bytes codecs, in the order in which they decode."""
+        try:
+            self._assemble([(codec["name"], codec.get("configuration") or {}) for codec in codecs])
+        except ZChunkStoreError:
+            raise
+        except (
+            ValueError,
+            TypeError,
+            KeyError,
+            IndexError,
+            AttributeError,
+            OverflowError,
+        ) as error:
+            names = [codec.get("name") for codec in codecs]
+            raise InvalidMetadataError(f"the codecs {names} are not valid: {error!r}") from error
+        self._inverse = [self.order.index(dimension) for dimension in range(len(self.order))]
+
+    def _assemble(self, codecs: list[tuple[str, Json]]) -> None:
+        while codecs and codecs[0][0] == "transpose":
+            order = codecs.pop(0)[1]["order"]
+            if sorted(order) != sorted(self.order):
+                raise ValueError("a transpose must name each dimension once")
+            self.order = [self.order[dimension] for dimension in order]
+        # Element filters come before `bytes` in a list, but numcodecs runs them on its output.
+        at = next((at for at, (name, _) in enumerate(codecs) if name not in _FILTERS), 0)
+        classes = [
+            (find_codec(name), settings)
+            for name, settings in [*codecs[at : at + 1], *codecs[:at], *codecs[at + 1 :]]
+        ]
+        first, settings = classes.pop(0)
+        if not issubclass(first, ArrayCodec):
+            raise ValueError("the array-to-bytes codec is missing or out of place")
+        stored_shape = tuple(self.spec.shape[dimension] for dimension in self.order)
+        self.serializer = first(settings, replace(self.spec, shape=stored_shape))
+        size = self.serializer.encoded_size()
+        slack = MAX_DOCUMENT_BYTES if is_variable_length(self.spec.dtype) else 16 * 2**20
+        limit = min(4 * self.spec.nbytes + slack, MAX_DECODED_BYTES)
+        for kind, settings in classes:
+            if not issubclass(kind, BytesCodec):
+                raise ValueError("there are two array-to-bytes codecs")
+            self.steps.insert(0, _Step(codec := kind(settings), size, limit))
+            size = None if size is None else codec.encoded_size(size)
+        self.stored_size = size
+        """The size of every stored chunk, if that is fixed."""
+        self.stored_limit = limit if size is None else size
+
+    @property
+    def uncompressed(self) -> Elements | None:
+        return self.serializer if isinstance(self.serializer, Elements) and not self.steps else None
+
+    def working_memory(self, stored_size: int, *, sparse: bool) -> int:
+        """About how much `decode_into` holds while it works on one chunk."""
+        if sparse or all(step.codec.addressable for step in self.steps):
+            return min(self.spec.nbytes // 4, 8 * 2**20)
+        return self.spec.nbytes + (stored_size if stored_size >= 0 else self.spec.nbytes)
+
+    def decode(self, data: Buffer) -> Values:
+        return self.decode_many([data])[0, ...]
+
+    def decode_many(self, chunks: Sequence[Buffer]) -> Values:
+        """Whole chunks, stacked. Small ones are far cheaper this way than one by one."""
+        if self.stored_size is not None:
+            chunks = [_sized(chunk, self.stored_size) for chunk in chunks]
+        serializer, steps, shuffle = self.serializer, self.steps, None
+        if isinstance(serializer, Elements) and steps and isinstance(steps[-1].codec, Shuffle):
+            steps, shuffle = steps[:-1], steps[-1].codec
+        for step in steps:
+            chunks = [step.decode(chunk) for chunk in chunks]
+        if shuffle:
+            values = serializer.decode(
+                shuffle.decode_joined([[chunk] for chunk in chunks], len(chunks[0]))
+            )
+        elif len(chunks) == 1:
+            values = serializer.decode(chunks[0])
+        elif isinstance(serializer, Elements):
+            values = serializer.decode(b"".join(chunks))
+        else:
+            values = np.stack([serializer.decode(chunk).ravel() for chunk in chunks])
+        return self.in_array_order(values.reshape(len(chunks), *serializer.spec.shape))
+
+    def in_stored_order(self, box: Box) -> Box:
+        return [box[dimension] for dimension in self.order]
+
+    def in_array_order(self, stack: Values) -> Values:
+        return stack.transpose(0, *(dimension + 1 for dimension in self._inverse))
+
+    def decode_into(self, stored: Stored, box: Box, out: Values, *, sparse: bool) -> None:
+        """Put a box of one chunk into `out`. Unless it is `sparse`, compressors decode it all."""
+        if self.stored_size not in (None, stored.size):
+            raise CorruptChunkError(f"it has {stored.size} bytes, not {self.stored_size}")
+        addressable = True
+        for step in self.steps:
+            in_part = type(step.codec).decode_part is not BytesCodec.decode_part
+            if step.size is not None and in_part and (sparse or step.codec.addressable):
+                stored = _Decoded(step.codec, stored, step.size)
+                addressable &= step.codec.addressable
+            else:
+                stored, addressable = InMemory(step.decode(stored.whole())), True
+        pieces = [(self.in_stored_order(box), out.transpose(self.order))]
+        medium = stored.medium
+        if addressable and isinstance(self.serializer, Elements):
+            pieces = list(self.serializer.pieces(*pieces[0], medium.gap, medium.largest_request))
+
+        def decode_piece(piece: tuple[Box, Values]) -> None:
+            with suppress(Recorded):
+                self.serializer.decode_into(stored, *piece)
+
+        run_all(decode_piece, pieces, min(medium.in_flight, _PIECES_IN_FLIGHT))
+
+
+def _sized(data: Buffer, size: int | None) -> Buffer:
+    if size is not None and len(data) != size:
+        raise CorruptChunkError(f"it gives {len(data)} bytes where {size} belong")
+    return data

@@ -1,0 +1,273 @@
+"""From a box to tasks, each of which fetches some bytes, decodes them and pastes the values."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from zchunkstore.arrays.codecs.elements import Elements
+from zchunkstore.arrays.explain import Recorded
+from zchunkstore.arrays.pipeline import Pipeline
+from zchunkstore.arrays.placement import Placement
+from zchunkstore.arrays.selection import Box, take
+from zchunkstore.core.errors import CorruptChunkError, ZChunkStoreError
+from zchunkstore.core.keys import MANIFEST_KEYS
+from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_INTEGER
+from zchunkstore.core.ranges import Buffer, Integers, Range, Values, coalesce
+from zchunkstore.core.source import Source
+from zchunkstore.core.table import Chunks, ChunkTable
+from zchunkstore.core.uris import display
+from zchunkstore.sources.backend import Medium
+from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.stored import Referenced, open_reference
+from zchunkstore.sources.threads import run_all
+
+PARTIAL_ABOVE = 64 * 2**10
+"""A larger chunk is read in part if half of it at most is wanted."""
+_ALONE_ABOVE = 8 * 2**20
+"""A larger chunk is a task of its own, which pastes it piece by piece."""
+_BATCH = 2**20
+"""About this much is decoded at once: enough to hide Python's overhead, yet still in cache."""
+_MEMORY = 96 * 2**20
+"""What the tasks in flight may hold between them."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Chunks on one grid that are all stored in one way."""
+
+    name: str
+    pipeline: Pipeline
+    chunks: Chunks
+    fill_value: Any
+    """What absent chunks hold. None leaves the output as it is."""
+    convert: Callable[[Values], Values] | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    run: Callable[[], None]
+    medium: Medium
+    memory: int
+
+
+def run_tasks(tasks: Sequence[Task]) -> None:
+    def run(task: Task) -> None:
+        with suppress(Recorded):
+            task.run()
+
+    if tasks:
+        affordable = _MEMORY // max(1, *(task.memory for task in tasks))
+        run_all(run, tasks, min(max(task.medium.in_flight for task in tasks), affordable))
+
+
+def plan(fetcher: Fetcher, layer: Layer, box: Box, out: Values) -> list[Task]:
+    """The tasks that put a box of `layer` into `out`. Absent chunks are filled in at once."""
+    placement = Placement(box, layer.pipeline.spec.shape, layer.chunks.grid, out)
+    table = layer.chunks.select(placement.numbers)
+    if len(table) < len(placement.numbers):
+        _fill(out, layer.fill_value)
+    return list(_Read(fetcher, layer, placement, table).tasks()) if len(table) else []
+
+
+def _fill(out: Values, value: Any) -> None:
+    # `explain` passes an output that takes no memory, and may have very many elements.
+    if value is not None and (out.size < 2 or any(out.strides)):
+        out[...] = value
+
+
+class _Read:
+    """One box of one layer. Rows are those of the table of chunks that are present."""
+
+    def __init__(
+        self, fetcher: Fetcher, layer: Layer, placement: Placement, table: ChunkTable
+    ) -> None:
+        self.fetcher, self.layer, self.placement, self.table = fetcher, layer, placement, table
+        self.pipeline = layer.pipeline
+        self.plain_size = max(self.pipeline.spec.nbytes, 1)
+        self.per_batch = max(_BATCH // self.plain_size, 1)
+        numbers, self.source, self.offset, self.size, _, self.count = table.columns
+        self.cells = placement.numbers.searchsorted(numbers)
+
+    def _source(self, row: Any) -> Source:
+        return self.table.sources[self.source[row]]
+
+    def tasks(self) -> Iterator[Task]:
+        rows = np.arange(len(self.table))
+        alone = self.count > 1
+        if self.plain_size > PARTIAL_ABOVE or self.size.max() > _ALONE_ABOVE:
+            sparse = self.placement.counts(self.cells) * 2 <= math.prod(self.pipeline.spec.shape)
+            alone |= (self.size > _ALONE_ABOVE) | (self.plain_size > _ALONE_ABOVE)
+            if elements := self.pipeline.uncompressed:
+                in_runs = sparse & (self.count == 1) & (self.size == self.pipeline.stored_size)
+                yield from self._run_tasks(elements, rows[in_runs], alone)
+                rows = rows[~in_runs | alone]
+            alone |= sparse
+        else:
+            sparse = alone
+        for row in rows[alone[rows]].tolist():
+            medium = self.fetcher.medium(self._source(row))
+            memory = self.pipeline.working_memory(int(self.size[row]), sparse=bool(sparse[row]))
+            yield Task(partial(self._read_part, row, bool(sparse[row])), medium, memory)
+        rows = rows[~alone[rows]]
+        if len(rows):
+            yield from self._file_tasks(rows) if self.size[0] < 0 else self._range_tasks(rows)
+
+    def _by_source(self, rows: Integers) -> Iterator[tuple[Source, Integers]]:
+        rows = rows[np.lexsort((self.offset[rows], self.source[rows]))]
+        sources = self.source[rows]
+        changes = (np.flatnonzero(sources[1:] != sources[:-1]) + 1).tolist()
+        for low, high in pairwise([0, *changes, len(rows)]):
+            yield self._source(rows[low]), rows[low:high]
+
+    def _range_tasks(self, rows: Integers) -> Iterator[Task]:
+        """Whole chunks. Neighbours share a request, and on disk a task makes several requests."""
+        for source, ordered in self._by_source(rows):
+            medium = self.fetcher.medium(source)
+            starts, sizes = self.offset[ordered], self.size[ordered]
+            step = len(ordered) if medium.remote or source.stream else self.per_batch
+            for at in range(0, len(ordered), step):
+                batch = slice(at, at + step)
+                first, lows, highs = coalesce(
+                    starts[batch], starts[batch] + sizes[batch], medium.gap, medium.largest_request
+                )
+                requests = list(zip(lows.tolist(), (highs - lows).tolist(), strict=True))
+                bounds = [*first.tolist(), len(starts[batch])]
+                for low, high in pairwise(
+                    range(len(requests) + 1) if medium.remote else _groups(highs - lows)
+                ):
+                    run = partial(
+                        self._read_ranges,
+                        source,
+                        requests[low:high],
+                        bounds[low : high + 1],
+                        ordered[batch],
+                    )
+                    decoded = min(bounds[high] - bounds[low], self.per_batch) * self.plain_size
+                    yield Task(
+                        run, medium, sum(size for _, size in requests[low:high]) + 3 * decoded
+                    )
+
+    def _read_ranges(
+        self, source: Source, requests: list[Range], bounds: list[int], rows: Integers
+    ) -> None:
+        """Request k holds rows[bounds[k] : bounds[k + 1]]."""
+        rows = rows[bounds[0] : bounds[-1]]
+        chunks = answers = self.fetcher.read(source, requests)
+        if len(answers) != len(rows):
+            places = iter(zip(self.offset[rows].tolist(), self.size[rows].tolist(), strict=True))
+            chunks = [
+                answer[offset - start : offset - start + size]
+                for answer, (start, _), (low, high) in zip(
+                    map(memoryview, answers), requests, pairwise(bounds), strict=True
+                )
+                for _, (offset, size) in zip(range(low, high), places, strict=False)
+            ]
+        for at in range(0, len(rows), self.per_batch):
+            self._paste_whole(rows[at : at + self.per_batch], chunks[at : at + self.per_batch])
+
+    def _file_tasks(self, rows: Integers) -> Iterator[Task]:
+        medium = self.fetcher.medium(self._source(rows[0]))
+        step = 1 if medium.remote else self.per_batch
+        for at in range(0, len(rows), step):
+            yield Task(
+                partial(self._read_files, rows[at : at + step]), medium, 4 * step * self.plain_size
+            )
+
+    def _read_files(self, rows: Integers) -> None:
+        limit = min(self.pipeline.stored_limit + _BATCH, MAX_DECODED_BYTES)
+        files = [
+            self.fetcher.get(self.table.sources[at].uri, limit) for at in self.source[rows].tolist()
+        ]
+        present = np.array([data is not None for data in files])
+        for cell in self.cells[rows[~present]].tolist():
+            _fill(self.placement.destination(cell), self.layer.fill_value)
+        if present.any():
+            self._paste_whole(rows[present], [data for data in files if data is not None])
+
+    def _paste_whole(self, rows: Integers, chunks: Sequence[Buffer]) -> None:
+        try:
+            stack = self.pipeline.decode_many(chunks)
+        except Exception:
+            for row, chunk in zip(rows.tolist(), chunks, strict=True):
+                with self._blaming(row):
+                    self.pipeline.decode(chunk)
+            raise
+        cells = self.cells[rows]
+        for group in self.placement.alike(cells):
+            self._paste(cells[group], take(stack, self.placement.inner(cells[group][0]))[group])
+
+    def _paste(self, cells: Integers, stack: Values) -> None:
+        self.placement.paste(cells, self.layer.convert(stack) if self.layer.convert else stack)
+
+    def _run_tasks(self, elements: Elements, rows: Integers, alone: Values) -> Iterator[Task]:
+        """The same few runs of many uncompressed chunks, such as a pixel's series, read as one.
+
+        Rows that it does not take are marked in `alone`, and those that it takes are unmarked.
+        """
+        for source, ordered in self._by_source(rows) if len(rows) else ():
+            medium = self.fetcher.medium(source)
+            for group in self.placement.alike(self.cells[ordered]):
+                alike = ordered[group]
+                box = self.pipeline.in_stored_order(self.placement.inner(self.cells[alike[0]]))
+                runs = elements.runs(box, medium.gap)
+                step = medium.largest_request // (runs.count * runs.length)
+                apart = (np.diff(self.offset[alike]) >= self.size[alike[0]]).all()
+                alone[alike] = not (step and apart)
+                for at in range(0, len(alike), step) if step and apart else ():
+                    run = partial(self._read_runs, elements, source, box, alike[at : at + step])
+                    yield Task(run, medium, 4 * medium.largest_request)
+
+    def _read_runs(self, elements: Elements, source: Source, box: Box, rows: Integers) -> None:
+        file = Referenced(self.fetcher, source, 0, MAX_INTEGER)
+        runs = elements.runs(box, file.medium.gap)
+        data = file.gather(
+            np.add.outer(self.offset[rows], elements.run_starts(box, runs)).ravel(), runs.length
+        )
+        self._paste(
+            self.cells[rows], self.pipeline.in_array_order(elements.from_runs(data, box, runs))
+        )
+
+    def _read_part(self, row: int, sparse: bool) -> None:
+        cell = int(self.cells[row])
+        out, convert = self.placement.destination(cell), self.layer.convert
+        stored = open_reference(
+            self.fetcher, self._source(row), *self.table.columns[2:, row].tolist()
+        )
+        if stored is None:
+            _fill(out, self.layer.fill_value)
+            return
+        values = np.empty(out.shape, self.pipeline.spec.dtype) if convert else out
+        with self._blaming(row):
+            self.pipeline.decode_into(stored, self.placement.inner(cell), values, sparse=sparse)
+        if convert:
+            out[...] = convert(values)
+
+    @contextmanager
+    def _blaming(self, row: int) -> Iterator[None]:
+        """Whatever a codec raises becomes an error that names the chunk and its file."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, ZChunkStoreError) and not isinstance(error, CorruptChunkError):
+                raise
+            key = MANIFEST_KEYS.key(self.table.coordinates()[row].tolist())
+            uri = self._source(row).uri
+            where = f" in {display(uri)}" if uri else ""
+            advice = ". Check the file, and index it again" if uri else ""
+            raise CorruptChunkError(
+                f"chunk {key} of {self.layer.name}{where} is unreadable: {error}{advice}"
+            ) from error
+
+
+def _groups(sizes: Integers) -> list[int]:
+    """Bounds that cut requests into groups of a few megabytes."""
+    if len(sizes) == 1:
+        return [0, 1]
+    batch = sizes.cumsum() // (4 * _BATCH)
+    return [0, *(np.flatnonzero(batch[1:] != batch[:-1]) + 1).tolist(), len(sizes)]

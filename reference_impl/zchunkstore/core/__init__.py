@@ -1,0 +1,1 @@
+"""The data model of the standard. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""A hierarchy of Zarr metadata and manifests: reading it and writing it."""

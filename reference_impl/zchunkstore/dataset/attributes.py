@@ -1,0 +1,66 @@
+"""Attributes keep their numeric types: a float32 `scale_factor` decodes unlike a float64 one."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from zchunkstore.core.documents import Json
+from zchunkstore.core.errors import InvalidMetadataError
+from zchunkstore.dataset.datatypes import data_type_json, number_json, parse_data_type, parse_scalar
+
+
+def plain(value: Any, number: Callable[[float], Any] = float) -> Any:
+    """`value` in the types that `json.loads` returns, with `number` applied to each float."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.astype(float) if value.dtype.kind == "f" else value
+        value = (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return number(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Mapping):
+        return {str(name): plain(item, number) for name, item in value.items()}
+    if isinstance(value, complex):
+        return [number(value.real), number(value.imag)]
+    if isinstance(value, list | tuple | np.ndarray):
+        return [plain(item, number) for item in value]
+    return str(value)
+
+
+def encode_attributes(attributes: Mapping[str, Any]) -> tuple[Json, dict[str, str]]:
+    """Strict JSON, and the type of each attribute that JSON alone would lose."""
+    types = {}
+    for name, value in attributes.items():
+        if isinstance(value, list | tuple) and all(isinstance(item, float) for item in value):
+            value = value if np.isfinite(value).all() else np.array(value)
+        elif isinstance(value, float) and not np.isfinite(value):
+            value = np.float64(value)
+        if (
+            isinstance(value, np.ndarray | np.generic)
+            and value.dtype.kind in "biuf"
+            and value.itemsize <= 8
+        ):
+            types[name] = data_type_json(value.dtype)
+        elif isinstance(value, bytes) and name == "_FillValue":
+            types[name] = "bytes"
+    return plain(attributes, number_json), types
+
+
+def decode_attributes(attributes: Any, types: Mapping[str, str]) -> Json:
+    if not isinstance(attributes, dict):
+        raise InvalidMetadataError("attributes must be an object")
+    return attributes | {
+        name: _typed(attributes[name], kind) for name, kind in types.items() if name in attributes
+    }
+
+
+def _typed(value: Any, data_type: str) -> Any:
+    if data_type == "bytes":
+        return np.bytes_(value.encode())
+    dtype = parse_data_type(data_type)
+    if isinstance(value, list):
+        return np.array([_typed(item, data_type) for item in value], dtype)
+    return parse_scalar(value, dtype)

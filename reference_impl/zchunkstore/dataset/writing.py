@@ -1,0 +1,171 @@
+"""Writing a dataset so that readers see the old one or the new one, whenever the writer dies.
+
+The root `zarr.json` names the revision of every manifest, and replacing it is the commit.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from zchunkstore.core.documents import parse_json
+from zchunkstore.core.errors import ConflictError, TargetExistsError
+from zchunkstore.core.keys import join_path, node_path
+from zchunkstore.core.source import Source
+from zchunkstore.core.uris import child, display
+from zchunkstore.dataset.hierarchy import MANIFEST
+from zchunkstore.dataset.metadata import GUARD
+from zchunkstore.dataset.serialising import ATTACHMENTS, Files, ManifestForm, Serialiser
+from zchunkstore.dataset.virtual import VirtualDataset
+from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.local import Location, local_path, to_uri, writing
+from zchunkstore.sources.threads import run_all
+
+LOCK = ".zlock"
+
+_ATTACHMENT_NAME = re.compile(re.escape(ATTACHMENTS).encode() + rb"/([0-9a-f]{32})")
+_REVISION = re.compile(rb'"revision"\s*:\s*"([0-9a-z]+)"')
+
+
+def check_target(fetcher: Fetcher, uri: str, overwrite: bool) -> bool:
+    """Whether a dataset is at `uri` already. Fails if writing there would lose anything."""
+    root = fetcher.get(child(uri, "zarr.json"))
+    if root is not None and GUARD in parse_json(root):
+        if not overwrite:
+            raise TargetExistsError(
+                f"{display(uri)} exists. To replace it, pass --overwrite (overwrite=True)"
+            )
+        return True
+    names = fetcher.names(uri) or []
+    # The attachments folder is written first, so it marks what a killed writer left behind.
+    if (
+        root is not None
+        or fetcher.identify(uri)
+        or (set(names) - {LOCK} and f"{ATTACHMENTS}/" not in names)
+    ):
+        raise TargetExistsError(
+            f"{display(uri)} exists and is not a zchunkstore dataset. Pick another name"
+        )
+    return False
+
+
+def write_dataset(
+    dataset: VirtualDataset,
+    target: Location,
+    *,
+    overwrite: bool = False,
+    replaces: str | None = None,
+    form: ManifestForm = "auto",
+    access: Access | None = None,
+) -> None:
+    """Store `dataset`. With `replaces`, only if that is still the revision at `target`."""
+    uri = to_uri(target, folder=True)
+    fetcher = Fetcher(uri, access)
+    overwrite = overwrite or replaces is not None
+    exists = check_target(fetcher, uri, overwrite)
+    files = Serialiser(fetcher, uri, form).serialise(dataset)
+    if not exists and replaces is None and uri.startswith("file:"):
+        with drafted_folder(local_path(uri)) as draft:
+            for key, data in (
+                files.attachments | files.manifests | files.metadata | {"zarr.json": files.root}
+            ).items():
+                os.makedirs(os.path.dirname(path := os.path.join(draft, key)), exist_ok=True)
+                with open(path, "wb") as file:
+                    file.write(data)
+        return
+    with fetcher.lock(child(uri, LOCK)):
+        check_target(fetcher, uri, overwrite)
+        _Update(fetcher, uri, files).commit(replaces)
+
+
+@contextmanager
+def drafted_folder(path: str) -> Iterator[str]:
+    """A hidden folder to fill, which becomes the new folder `path` only if all goes well."""
+    draft = os.path.join(os.path.dirname(path), f".draft-{os.urandom(8).hex()}")
+    try:
+        with writing(path):
+            os.makedirs(draft)
+            yield draft
+            if os.path.exists(path) and os.listdir(path):
+                raise TargetExistsError(f"{path} appeared while it was being written")
+            os.rename(draft, path)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+class _Update:
+    def __init__(self, fetcher: Fetcher, uri: str, files: Files) -> None:
+        self.fetcher, self.uri, self.files = fetcher, uri, files
+        self.workers = fetcher.medium(Source(uri)).in_flight
+        self.old_root = fetcher.get(child(uri, "zarr.json"))
+        self.old_nodes = _nodes(self.old_root) if self.old_root else {}
+
+    def commit(self, replaces: str | None) -> None:
+        if replaces is not None and self.old_nodes.get("", (None, None))[1] != replaces:
+            raise ConflictError(
+                f"another writer changed {display(self.uri)} meanwhile. Run this again"
+            )
+        if self.old_root is None:
+            self._put({f"{ATTACHMENTS}/started": b""})
+        self._put(self.files.attachments)
+        arrays = [
+            (path, revision) for path, (kind, revision) in self.old_nodes.items() if kind == "array"
+        ]
+        kept = run_all(self._keep_manifest, arrays, self.workers)
+        self._put(self.files.manifests)
+        self._put(self.files.metadata)
+        self._put({"zarr.json": self.files.root})
+        self._sweep([*kept, *self.files.manifests.values(), self.files.root, self.old_root or b""])
+
+    def _put(self, files: dict[str, bytes]) -> None:
+        run_all(
+            lambda key: self.fetcher.put(child(self.uri, key), files[key]),
+            list(files),
+            self.workers,
+        )
+
+    def _keep_manifest(self, array: tuple[str, str | None]) -> bytes:
+        """Copy the committed manifest aside, for readers that hold the committed metadata."""
+        path, revision = array
+        key = join_path(path, MANIFEST)
+        current = self.fetcher.get(child(self.uri, key)) or b""
+        found = _REVISION.search(current)
+        if found is None or found[1].decode() != revision:
+            return self.fetcher.get(child(self.uri, f"{key}.{revision}")) or b""
+        if self.files.manifests.get(key, current) != current:
+            self._put({f"{key}.{revision}": current})
+        return current
+
+    def _sweep(self, live: Iterable[bytes]) -> None:
+        """Remove what neither this revision nor the one before it needs."""
+        new_nodes = _nodes(self.files.root)
+        needed = {name.decode() for document in live for name in _ATTACHMENT_NAME.findall(document)}
+        stale = [f"{ATTACHMENTS}/{name}" for name in self._names(ATTACHMENTS) if name not in needed]
+        for path, (kind, revision) in self.old_nodes.items():
+            if path not in new_nodes:
+                stale.append(path)
+            elif kind == "array":
+                copies = [
+                    name
+                    for name in self._names(path)
+                    if name.startswith((f"{MANIFEST}.", ".draft-"))
+                ]
+                stale += [
+                    join_path(path, name) for name in copies if name != f"{MANIFEST}.{revision}"
+                ]
+        for key in stale:
+            self.fetcher.delete(child(self.uri, key))
+
+    def _names(self, path: str) -> list[str]:
+        return self.fetcher.names(child(self.uri, path)) or []
+
+
+def _nodes(root: bytes) -> dict[str, tuple[str, str | None]]:
+    """The kind and revision of each node that a root document lists."""
+    document = parse_json(root)
+    nodes = {**(document.get("consolidated_metadata") or {}).get("metadata", {}), "": document}
+    return {
+        node_path(path): (node["node_type"], node.get(GUARD, {}).get("revision"))
+        for path, node in nodes.items()
+    }

@@ -1,0 +1,1 @@
+"""zarr, xarray and HTTP front ends."""

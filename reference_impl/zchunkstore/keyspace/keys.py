@@ -1,0 +1,202 @@
+"""What each Zarr key of a dataset holds."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from zchunkstore.core.documents import Json, dump_json
+from zchunkstore.core.grid import chunk_number
+from zchunkstore.core.keys import Shape, join_path, node_path
+from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.dataset.attributes import plain
+from zchunkstore.dataset.datatypes import encode_values, is_variable_length
+from zchunkstore.dataset.hierarchy import Hierarchy
+from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
+from zchunkstore.keyspace.documents import shown_v2, shown_v3
+from zchunkstore.sources.stored import InMemory, Stored, open_reference
+
+DOCUMENTS = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+
+
+class KeySpace:
+    """`prepare_codec` says whether clients can decode a codec. If not, they get decoded chunks."""
+
+    def __init__(self, hierarchy: Hierarchy, prepare_codec: Callable[[str], bool]) -> None:
+        self.hierarchy, self.prepare_codec = hierarchy, prepare_codec
+        self._arrays: dict[str, _ShownArray] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KeySpace, (self.hierarchy, self.prepare_codec)
+
+    def _array(self, path: str) -> "_ShownArray":
+        if path not in self._arrays:
+            self._arrays[path] = _ShownArray(self.hierarchy, path, self.prepare_codec)
+        return self._arrays[path]
+
+    def _owner(self, key: str) -> tuple["_ShownArray", str] | None:
+        """The array that `key` lies in, and the rest of the key."""
+        names = key.split("/")
+        for depth in range(len(names)):
+            path = "/".join(names[:depth])
+            if isinstance(self.hierarchy.node(path), ArrayMetadata):
+                return self._array(path), "/".join(names[depth:])
+        return None
+
+    def find(self, key: str) -> Stored | None:
+        """The value of a key, not yet read. None if the key is absent."""
+        path, _, name = node_path(key).rpartition("/")
+        if name in DOCUMENTS:
+            document = self._document(path, name)
+            return None if document is None else InMemory(dump_json(document))
+        owner = self._owner(node_path(key))
+        return None if owner is None else owner[0].find(owner[1])
+
+    def is_at_hand(self, key: str) -> bool:
+        """Whether `find` needs no network, and so is not worth a thread."""
+        return self.hierarchy.uri.startswith("file:")
+
+    def _names(self, node: Metadata) -> list[str]:
+        if node.zarr_format == 3:
+            return ["zarr.json"]
+        return [".zarray" if isinstance(node, ArrayMetadata) else ".zgroup", ".zattrs"]
+
+    def _document(self, path: str, name: str) -> Json | None:
+        node = self.hierarchy.node(path)
+        if (
+            node is not None
+            and (path, name, node.zarr_format) == ("", ".zmetadata", 2)
+            and self.hierarchy.consolidated
+        ):
+            documents = {
+                join_path(at, n): self._own(at, below, n)
+                for at, below in self.hierarchy.walk()
+                for n in self._names(below)
+            }
+            return {"zarr_consolidated_format": 1, "metadata": documents}
+        if node is None or name not in self._names(node):
+            return None
+        document = self._own(path, node, name)
+        if not path and name == "zarr.json" and self.hierarchy.consolidated:
+            below = {at: self._own(at, member, name) for at, member in self.hierarchy.walk() if at}
+            document["consolidated_metadata"] = {
+                "kind": "inline",
+                "must_understand": False,
+                "metadata": below,
+            }
+        return document
+
+    def _own(self, path: str, node: Metadata, name: str) -> Json:
+        if name == ".zattrs":
+            return dict(plain(node.attributes))
+        if isinstance(node, GroupMetadata):
+            return shown_v3(node, False) if node.zarr_format == 3 else {"zarr_format": 2}
+        if node.zarr_format == 3:
+            return shown_v3(node, self._array(path).decoded)
+        return shown_v2(node, self.hierarchy.layout(path), self._array(path).decoded)
+
+    def with_prefix(self, prefix: str) -> list[str]:
+        keys: list[str] = []
+        for path, node in self.hierarchy.walk():
+            folder = path and f"{path}/"
+            if folder.startswith(prefix) or prefix.startswith(folder):
+                chunks = self._array(path).keys() if isinstance(node, ArrayMetadata) else ()
+                keys += [folder + name for name in (*self._names(node), *chunks)]
+        return [key for key in keys if key.startswith(prefix)]
+
+    def in_folder(self, folder: str) -> list[str]:
+        folder = node_path(folder)
+        if isinstance(node := self.hierarchy.node(folder), GroupMetadata):
+            return self._names(node) + self.hierarchy.children(folder)
+        prefix = folder and f"{folder}/"
+        return list(
+            dict.fromkeys(key[len(prefix) :].partition("/")[0] for key in self.with_prefix(prefix))
+        )
+
+
+class _ShownArray:
+    def __init__(
+        self, hierarchy: Hierarchy, path: str, prepare_codec: Callable[[str], bool]
+    ) -> None:
+        self.hierarchy, self.path = hierarchy, path
+        self.metadata = metadata = hierarchy.array(path)
+        self.grid = metadata.grid
+        understood = [prepare_codec(name) for name in _codec_names(metadata.codecs)]
+        irregular = bool((metadata.guard or {}).get("parts"))
+        self.decoded = (
+            irregular
+            or not all(understood)
+            or (metadata.dtype.names is not None and metadata.zarr_format == 3)
+        )
+
+    @cached_property
+    def reader(self) -> Any:
+        from zchunkstore.arrays.nodes import Array
+
+        return Array(self.hierarchy, self.path).reader
+
+    def find(self, key: str) -> Stored | None:
+        coordinates = self.hierarchy.layout(self.path).coordinates(key, self.grid)
+        if coordinates is None:
+            return None
+        manifest = self.hierarchy.manifest(self.path)
+        if manifest.parts:
+            return self._decoded(coordinates)
+        table = manifest.chunks.select(np.array([chunk_number(coordinates, self.grid)]))
+        if not len(table):
+            return None
+        _, source, *reference = table.columns[:, 0].tolist()
+        stored = open_reference(self.hierarchy.fetcher, table.sources[source], *reference)
+        return self._decoded(coordinates) if stored and self.decoded else stored
+
+    def _decoded(self, coordinates: Shape) -> Stored:
+        chunk = _DecodedChunk(self, coordinates)
+        return InMemory(chunk.encode()) if is_variable_length(self.metadata.dtype) else chunk
+
+    def keys(self) -> Iterator[str]:
+        manifest, layout = self.hierarchy.manifest(self.path), self.hierarchy.layout(self.path)
+        present = (
+            np.ndindex(self.grid)
+            if manifest.parts
+            else manifest.chunks.load().coordinates().tolist()
+        )
+        return (layout.key(coordinates) for coordinates in present)
+
+
+class _DecodedChunk(Stored):
+    """A chunk of the regular grid, put together by the array reader."""
+
+    def __init__(self, array: _ShownArray, coordinates: Shape) -> None:
+        self.array, self.coordinates = array, coordinates
+        self.size = (
+            int(np.prod(array.metadata.chunk_shape, dtype=object)) * array.metadata.dtype.itemsize
+        )
+
+    def encode(self) -> Buffer:
+        metadata = self.array.metadata
+        steps = zip(self.coordinates, metadata.chunk_shape, strict=True)
+        values = self.array.reader.read(
+            (*(slice(at * step, (at + 1) * step) for at, step in steps), ...)
+        )
+        if values.shape != metadata.chunk_shape:
+            padded = np.full(metadata.chunk_shape, metadata.fill_value, metadata.dtype)
+            padded[tuple(map(slice, values.shape))] = values
+            values = padded
+        return encode_values(values)
+
+    def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]:
+        return InMemory(self.encode()).read(ranges)
+
+
+def _codec_names(codecs: Sequence[Any]) -> Iterator[str]:
+    for codec in codecs:
+        if isinstance(codec, str):
+            yield codec
+            continue
+        yield codec["name"]
+        if codec["name"] == "sharding_indexed":
+            settings = codec.get("configuration", {})
+            yield from _codec_names(
+                [*settings.get("codecs", ()), *settings.get("index_codecs", ())]
+            )

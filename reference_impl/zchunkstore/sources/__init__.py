@@ -1,0 +1,1 @@
+"""Bytes from a file or URL, checked against what was indexed."""

@@ -1,0 +1,50 @@
+"""What each kind of storage provides."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.core.source import Source
+from zchunkstore.sources.threads import CORES
+
+
+@dataclass(frozen=True)
+class Medium:
+    """How to ask a kind of storage for bytes."""
+
+    gap: int
+    """Reading this many unwanted bytes is cheaper than another request."""
+    largest_request: int
+    in_flight: int
+    remote: bool
+
+
+DISK = Medium(gap=4 * 2**10, largest_request=2**20, in_flight=CORES, remote=False)
+NETWORK = Medium(gap=64 * 2**10, largest_request=4 * 2**20, in_flight=64, remote=True)
+
+
+class Backend(Protocol):
+    medium: Medium
+
+    def identify(self, uri: str) -> Source | None:
+        """The file's size and stamp now, or None if there is no such file."""
+
+    def read(self, uri: str, ranges: Sequence[Range]) -> tuple[list[Buffer], Source]:
+        """Exactly these ranges, and the size and stamp of the file that they came from."""
+
+    def get(self, uri: str, limit: int) -> bytes | None:
+        """A whole file of at most `limit` bytes, or None if there is no such file."""
+
+    def names(self, uri: str) -> list[str] | None:
+        """What a folder holds, folders ending in a slash. None if this storage cannot list."""
+
+    def put(self, uri: str, data: Buffer) -> None:
+        """Replace a file in one step."""
+
+    def delete(self, uri: str) -> None:
+        """Remove a file, or a folder with all in it, if it is there."""
+
+    def lock(self, uri: str) -> AbstractContextManager[object]:
+        """Keep out other holders of the lock file at `uri`."""

@@ -1,0 +1,34 @@
+"""Sources that are a compressed stretch of a file, such as a whole gzipped file."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zchunkstore.core.errors import CorruptChunkError, LimitExceededError, located
+from zchunkstore.core.limits import MAX_DECODED_BYTES
+from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.core.source import Source
+from zchunkstore.core.uris import display
+from zchunkstore.sources.deflate import inflate
+from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.seekpoints import inflate_ranges
+from zchunkstore.sources.stored import InMemory, Referenced
+
+
+def read_stream(
+    fetcher: Fetcher, source: Source, ranges: Sequence[Range], *, index: bool
+) -> list[Buffer]:
+    stream = source.stream
+    assert stream is not None
+    stored = Referenced(fetcher, replace(source, stream=None), stream.offset, stream.size)
+    with located(display(source.uri)):
+        if any(offset + size > stream.plain_size for offset, size in ranges):
+            raise CorruptChunkError(f"a chunk lies outside the stream's {stream.plain_size} bytes")
+        if stream.format != "bz2" and (points := stored.seek_points()):
+            return inflate_ranges(stored, points, ranges, stream.plain_size, index=index)
+        if stream.plain_size > MAX_DECODED_BYTES:
+            raise LimitExceededError("a stream of more than 2 GiB needs seek points")
+        (data,) = stored.read([(0, stream.size)], index=index)
+        plain = inflate(data, stream.format, stream.plain_size)
+        if len(plain) != stream.plain_size:
+            raise CorruptChunkError(f"it inflates to {len(plain)} bytes, not {stream.plain_size}")
+        return InMemory(plain).read(ranges)
