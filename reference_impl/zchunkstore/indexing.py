@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from zchunkstore.core.errors import InvalidArgumentError
+from zchunkstore.core.progress import Progress, silent
 from zchunkstore.dataset.serialising import ManifestForm
 from zchunkstore.dataset.writing import check_target, write_dataset
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES, ScanOptions
@@ -12,7 +14,7 @@ from zchunkstore.sources.local import Location, to_uri
 
 
 def index(
-    sources: Location,
+    sources: Location | Sequence[Location],
     target: Location,
     *,
     overwrite: bool = False,
@@ -25,8 +27,17 @@ def index(
     format_options: Mapping[str, Any] | None = None,
     source: Location | None = None,
     storage_options: Mapping[str, Any] | None = None,
+    concat_dim: str | Sequence[str] | None = None,
+    name_pattern: str | None = None,
+    zarr_format: int = 3,
+    workers: int | None = None,
+    progress: Progress = silent,
 ) -> None:
     """Write a dataset at `target` that points to the data in `sources`."""
+    if isinstance(sources, list | tuple):
+        if len(sources) != 1 or concat_dim or name_pattern or zarr_format != 3:
+            raise InvalidArgumentError("give one source")
+        sources = sources[0]
     access = Access(storage_options, source=source)
     uri = to_uri(target, folder=True)
     check_target(Fetcher(uri, access), uri, overwrite)
