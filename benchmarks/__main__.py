@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.harness import Outcome, run_job
 
-HEADER = "| Job | Through | Ours | Fastest peer | Ratio | Target |\n| --- | --- | --- | --- | --- | --- |"
+HEADER = "| Job | Through | Ours | Fastest peer | Ratio | Target |\n" + "| --- " * 6 + "|"
 
 
 def figure(value: float, unit: str) -> str:

@@ -60,7 +60,7 @@ class FileChunkStore(Store):
         else:
             wanted = clamp(stored.size, byte_range.offset)
         data = await self._batcher.read(stored, wanted)
-        return (prototype or default_buffer_prototype()).buffer.from_bytes(data)  # type: ignore[arg-type]
+        return (prototype or default_buffer_prototype()).buffer.from_bytes(data)
 
     async def get_partial_values(
         self, prototype: BufferPrototype, key_ranges: Iterable[tuple[str, ByteRequest | None]]

@@ -149,7 +149,9 @@ class Group(Mapping[str, "Group | Array"]):
         )
 
     def get(self, path: str, default: Any = None) -> Any:
-        return self[path] if path in self else default
+        if path not in self:
+            return default
+        return self[path]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.hierarchy.children(self.path))

@@ -9,7 +9,7 @@ import numpy as np
 from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.pipeline import Pipeline
 from zchunkstore.arrays.plan import Layer
-from zchunkstore.arrays.selection import Box, count_below, shifted
+from zchunkstore.arrays.selection import Box, count_below, shifted, view
 from zchunkstore.core.documents import Json, dump_json
 from zchunkstore.core.errors import InvalidManifestError, located
 from zchunkstore.core.manifest import Part
@@ -34,7 +34,7 @@ class Parts:
         self._pipelines: dict[bytes, Pipeline] = {}
 
     def touched(self, box: Box, out: Values) -> Iterator[tuple[int, Layer, Box, Values]]:
-        """For each part that meets the box: its depth, its layer, and its share of box and output."""
+        """Each part that meets the box: its depth, its layer, and its share of box and output."""
         first, last = [axis[0] for axis in box], [axis[-1] for axis in box]
         for index in np.flatnonzero(
             ((self.low <= last) & (self.high > first)).all(axis=1)
@@ -47,7 +47,7 @@ class Parts:
                 slices.append(slice(count_below(axis, origin), count_below(axis, origin + length)))
                 inner.append(shifted(axis[slices[-1]], start - origin))
             if all(map(len, inner)):
-                yield int(self.depth[index]), self.layer(index), inner, out[(*slices, ...)]
+                yield int(self.depth[index]), self.layer(index), inner, view(out, slices)
 
     def layer(self, index: int) -> Layer:
         part, name = self.parts[index], f"part {index} of {self.name}"
@@ -118,6 +118,6 @@ def _depths(low: Integers, high: Integers) -> Integers:
                 slice(*along.searchsorted(pair))
                 for along, *pair in zip(edges, starts, ends, strict=True)
             ]
-            cells = painted[(*slices, ...)]
+            cells = view(painted, slices)
             cells[...] = depths[index] = cells.max() + 1
     return depths

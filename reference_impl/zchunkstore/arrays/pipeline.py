@@ -131,7 +131,7 @@ class Pipeline:
             steps, shuffle = steps[:-1], steps[-1].codec
         for step in steps:
             chunks = [step.decode(chunk) for chunk in chunks]
-        if shuffle:
+        if isinstance(shuffle, Shuffle):
             values = serializer.decode(
                 shuffle.decode_joined([[chunk] for chunk in chunks], len(chunks[0]))
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from zchunkstore.arrays.selection import Axis, Box, outer_sum, positions, shifted
+from zchunkstore.arrays.selection import Axis, Box, outer_sum, positions, shifted, view
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers, Values
 
@@ -86,7 +86,7 @@ class Placement:
         slices = [
             cut.outer(along) for cut, along in zip(self.cuts, self._coordinates(cell), strict=True)
         ]
-        return self.out[(*slices, ...)]
+        return view(self.out, slices)
 
     def alike(self, cells: Integers) -> Iterator[slice | Integers]:
         """Groups, as indices into `cells`, of the cells that have the same `inner`."""

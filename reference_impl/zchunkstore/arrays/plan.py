@@ -95,7 +95,7 @@ class _Read:
         self.cells = placement.numbers.searchsorted(numbers)
 
     def _source(self, row: Any) -> Source:
-        return self.table.sources[self.source[row]]
+        return self.table.sources[int(self.source[row])]
 
     def tasks(self) -> Iterator[Task]:
         rows = np.arange(len(self.table))
@@ -164,7 +164,10 @@ class _Read:
             chunks = [
                 answer[offset - start : offset - start + size]
                 for answer, (start, _), (low, high) in zip(
-                    map(memoryview, answers), requests, pairwise(bounds), strict=True
+                    [memoryview(answer) for answer in answers],
+                    requests,
+                    pairwise(bounds),
+                    strict=True,
                 )
                 for _, (offset, size) in zip(range(low, high), places, strict=False)
             ]

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -51,6 +51,12 @@ def outer_sum(terms: Sequence[Integers]) -> Integers:
     for term in terms[1:]:
         total = total + term if len(term) == 1 else (total[:, None] + term).ravel()
     return total
+
+
+def view(values: Values, items: Sequence[Any]) -> Values:
+    """`values[items]`, which stays an array even if it has no dimensions."""
+    key: Any = (*items, ...)
+    return cast(Values, values[key])
 
 
 def take(values: Values, box: Box) -> Values:
@@ -167,7 +173,7 @@ def _axis(item: Any, length: int) -> tuple[Axis, Any]:
 
 def _one_axis_at_a_time(values: Values, items: list[Any]) -> Values:
     for dimension, item in reversed(list(enumerate(items))):
-        values = values[(*[slice(None)] * dimension, item, ...)]
+        values = view(values, [*[slice(None)] * dimension, item])
     return values
 
 

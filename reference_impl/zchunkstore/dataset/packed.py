@@ -130,7 +130,8 @@ class PackedChunks:
             # Each page comes with the number that its rows must stay below.
             level = [(root, math.prod(self.grid))]
             for _ in range(self.depth):
-                pointers, bounds = [], []
+                pointers: list[Pointer] = []
+                bounds: list[tuple[int, int]] = []
                 for page, limit in level:
                     edges = np.append(page[0], limit)
                     rows = (

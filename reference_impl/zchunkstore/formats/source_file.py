@@ -1,7 +1,7 @@
 """The file or folder that a scanner is given, wherever it lies."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import IO, Any
@@ -82,7 +82,7 @@ class SourceFile:
         return data if len(data) == size else data + self._block(first + 1)[: size - len(data)]
 
     @cached_property
-    def _block(self) -> Any:
+    def _block(self) -> Callable[[int], bytes]:
         stored = self.stored
 
         @lru_cache(_CACHED_BLOCKS)
@@ -114,7 +114,7 @@ class SourceFile:
         return None if found is None else SourceFile(self.fetcher, found)
 
     def inflated(self, format: str, offset: int = 0, size: int | None = None) -> "SourceFile":
-        """A gzip, zlib, deflate or bz2 stream in this file, as a file that chunks can point into."""
+        """A gzip, zlib, deflate or bz2 stream in this file, as a file of its own."""
         size = self.size - offset if size is None else size
         self.require(offset, size)
         if self.ref.stream:

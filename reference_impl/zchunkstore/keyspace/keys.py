@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from zchunkstore.arrays.nodes import Array
+from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import Json, dump_json
+from zchunkstore.core.errors import InvalidChunkKeyError
 from zchunkstore.core.grid import chunk_number
 from zchunkstore.core.keys import Shape, join_path, node_path
 from zchunkstore.core.ranges import Buffer, Range
@@ -52,6 +55,14 @@ class KeySpace:
             return None if document is None else InMemory(dump_json(document))
         owner = self._owner(node_path(key))
         return None if owner is None else owner[0].find(owner[1])
+
+    def reader_at(self, key: str) -> tuple[Reader, Shape]:
+        """The reader of the array that a chunk key belongs to, and the chunk's coordinates."""
+        if (owner := self._owner(key)) and (
+            coordinates := owner[0].coordinates(owner[1])
+        ) is not None:
+            return owner[0].reader, coordinates
+        raise InvalidChunkKeyError(f"{key!r} is not the key of a chunk")
 
     def is_at_hand(self, key: str) -> bool:
         """Whether `find` needs no network, and so is not worth a thread."""
@@ -131,13 +142,14 @@ class _ShownArray:
         )
 
     @cached_property
-    def reader(self) -> Any:
-        from zchunkstore.arrays.nodes import Array
-
+    def reader(self) -> Reader:
         return Array(self.hierarchy, self.path).reader
 
+    def coordinates(self, key: str) -> Shape | None:
+        return self.hierarchy.layout(self.path).coordinates(key, self.grid)
+
     def find(self, key: str) -> Stored | None:
-        coordinates = self.hierarchy.layout(self.path).coordinates(key, self.grid)
+        coordinates = self.coordinates(key)
         if coordinates is None:
             return None
         manifest = self.hierarchy.manifest(self.path)

@@ -1,4 +1,4 @@
-"""Our codecs as zarr's. Any attribute of this module is the codec of that name, for entry points."""
+"""Our codecs as zarr's. For entry points, the attribute NAME is the codec `zchunkstore.NAME`."""
 
 import asyncio
 from dataclasses import dataclass

@@ -58,7 +58,11 @@ def build_seek_points(stream: Stored, format: str) -> tuple[bytes, int]:
     try:
         while True:
             offset = _walk_member(data, format, offset, spans)
-            if format != "gzip" or offset >= stream.size or data.take(offset, 2) != b"\x1f\x8b":
+            if (
+                format != "gzip"
+                or offset >= stream.size
+                or bytes(data.take(offset, 2)) != b"\x1f\x8b"
+            ):
                 break
     except (zlib.error, struct.error, ValueError) as error:
         raise CorruptChunkError(f"its compressed stream is damaged ({error})") from error

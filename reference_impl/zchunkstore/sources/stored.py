@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Stored(ABC):
             *(np.flatnonzero(np.diff(ends // self.gathered_at_once)) + 1).tolist(),
             len(lows),
         ]
-        for low, high in zip(cuts, cuts[1:], strict=False):
+        for low, high in pairwise(cuts):
             joined = b"".join(self.read(_ranges(lows[low:high], highs[low:high])))
             every_run: Values = np.ndarray(
                 len(joined) - length + 1, runs.dtype, joined, strides=(1,)

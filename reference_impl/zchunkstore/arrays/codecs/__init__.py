@@ -41,7 +41,7 @@ _registered: dict[str, CodecClass] = {}
 
 
 def register_codec(name: str, codec: CodecClass) -> None:
-    """Decode `name` with this class. A package does that with a `zchunkstore.codecs` entry point."""
+    """Decode `name` with this class, as a `zchunkstore.codecs` entry point would."""
     _registered[name] = codec
 
 

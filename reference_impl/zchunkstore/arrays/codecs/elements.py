@@ -88,7 +88,7 @@ class Elements(ArrayCodec):
         ]
 
     def pieces(self, box: Box, out: Values, gap: int, largest: int) -> Iterator[tuple[Box, Values]]:
-        """The box and its destination, cut so that each piece reads about `largest` bytes at most."""
+        """The box and its destination, cut into pieces that read about `largest` bytes."""
         runs = self.runs(box, gap)
         cuts = runs.count * runs.length // largest + 1
         dimension = next((at for at, axis in enumerate(box) if len(axis) > 1), None)

@@ -37,8 +37,8 @@ class Shuffle(BytesCodec):
             length = size.to_bytes(4, "little")
             header = Header(2, 1, SHUFFLED | UNSPLIT, self.width, total, size, 0)
             return decode_blocks(header, [[length, *chunk] for chunk in chunks])
-        stored = np.frombuffer(b"".join(piece for chunk in chunks for piece in chunk), np.uint8)
-        stored = stored.reshape(len(chunks), size)
+        joined = b"".join(piece for chunk in chunks for piece in chunk)
+        stored = np.frombuffer(joined, np.uint8).reshape(len(chunks), size)
         plain, count = stored.copy(), size // self.width
         planes = stored[:, : count * self.width].reshape(len(chunks), self.width, count)
         plain[:, : count * self.width] = planes.transpose(0, 2, 1).reshape(len(chunks), -1)
