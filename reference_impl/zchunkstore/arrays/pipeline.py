@@ -1,5 +1,6 @@
 """A list of codecs, run backwards on whole chunks or on the parts that a box needs."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from zchunkstore.arrays.codecs import ArrayCodec, BytesCodec, ChunkSpec, find_codec
+from zchunkstore.arrays.codecs.base import sized
 from zchunkstore.arrays.codecs.elements import Elements
 from zchunkstore.arrays.codecs.shuffle import Shuffle
 from zchunkstore.arrays.explain import Recorded
-from zchunkstore.arrays.selection import Box
+from zchunkstore.arrays.selection import Box, box_shape, take
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import (
     CorruptChunkError,
@@ -35,12 +37,15 @@ class _Step:
     def __init__(self, codec: BytesCodec, size: int | None, limit: int) -> None:
         self.codec, self.size, self.limit = codec, size, limit if size is None else size
 
-    def decode(self, data: Buffer) -> Buffer:
+    def checked_limit(self) -> int:
         if self.limit > MAX_DECODED_BYTES:
             raise LimitExceededError(
                 "a compressed chunk may hold 2 GiB at most. Store it in smaller chunks"
             )
-        return _sized(self.codec.decode(data, self.limit), self.size)
+        return self.limit
+
+    def decode(self, data: Buffer) -> Buffer:
+        return sized(self.codec.decode(data, self.checked_limit()), self.size)
 
 
 class _Decoded(Stored):
@@ -122,26 +127,30 @@ class Pipeline:
     def decode(self, data: Buffer) -> Values:
         return self.decode_many([data])[0, ...]
 
-    def decode_many(self, chunks: Sequence[Buffer]) -> Values:
-        """Whole chunks, stacked. Small ones are far cheaper this way than one by one."""
+    def decode_many(self, chunks: Sequence[Buffer], box: Box | None = None) -> Values:
+        """Chunks, or one box of each, stacked. Small ones are far cheaper so than one by one."""
         if self.stored_size is not None:
-            chunks = [_sized(chunk, self.stored_size) for chunk in chunks]
-        serializer, steps, shuffle = self.serializer, self.steps, None
-        if isinstance(serializer, Elements) and steps and isinstance(steps[-1].codec, Shuffle):
-            steps, shuffle = steps[:-1], steps[-1].codec
-        for step in steps:
+            chunks = [sized(chunk, self.stored_size) for chunk in chunks]
+        serializer, steps = self.serializer, self.steps
+        last = steps[-1] if steps and isinstance(serializer, Elements) else None
+        for step in steps[:-1] if last else steps:
             chunks = [step.decode(chunk) for chunk in chunks]
-        if isinstance(shuffle, Shuffle):
-            values = serializer.decode(
-                shuffle.decode_joined([[chunk] for chunk in chunks], len(chunks[0]))
-            )
-        elif len(chunks) == 1:
-            values = serializer.decode(chunks[0])
-        elif isinstance(serializer, Elements):
-            values = serializer.decode(b"".join(chunks))
+        if not isinstance(serializer, Elements):
+            values = _stack([serializer.decode(chunk) for chunk in chunks])
+        elif last is None:
+            values = serializer.decode(chunks[0] if len(chunks) == 1 else b"".join(chunks))
+        elif box and isinstance(last.codec, Shuffle) and self._worth_picking(box, last.codec):
+            picked = last.codec.pick(chunks, serializer.spec.shape, self.in_stored_order(box))
+            return self.in_array_order(picked.view(serializer.dtype)[..., 0])
         else:
-            values = np.stack([serializer.decode(chunk).ravel() for chunk in chunks])
-        return self.in_array_order(values.reshape(len(chunks), *serializer.spec.shape))
+            values = serializer.decode(last.codec.decode_many(chunks, last.checked_limit()))
+        stack = self.in_array_order(values.reshape(len(chunks), *serializer.spec.shape))
+        return stack if box is None else take(stack, box)
+
+    def _worth_picking(self, box: Box, shuffle: Shuffle) -> bool:
+        elements = math.prod(self.spec.shape)
+        by_element = shuffle.width * elements == self.serializer.encoded_size()
+        return by_element and 8 * math.prod(box_shape(box)) < elements
 
     def in_stored_order(self, box: Box) -> Box:
         return [box[dimension] for dimension in self.order]
@@ -173,7 +182,5 @@ class Pipeline:
         run_all(decode_piece, pieces, min(medium.in_flight, _PIECES_IN_FLIGHT))
 
 
-def _sized(data: Buffer, size: int | None) -> Buffer:
-    if size is not None and len(data) != size:
-        raise CorruptChunkError(f"it gives {len(data)} bytes where {size} belong")
-    return data
+def _stack(chunks: list[Values]) -> Values:
+    return chunks[0] if len(chunks) == 1 else np.stack([chunk.ravel() for chunk in chunks])

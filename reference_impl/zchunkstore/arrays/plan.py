@@ -25,7 +25,7 @@ from zchunkstore.core.uris import display
 from zchunkstore.sources.backend import Medium
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.stored import Referenced, open_reference
-from zchunkstore.sources.threads import run_all
+from zchunkstore.sources.threads import CORES, run_all
 
 PARTIAL_ABOVE = 64 * 2**10
 """A larger chunk is read in part if half of it at most is wanted."""
@@ -35,6 +35,12 @@ _BATCH = 2**20
 """About this much is decoded at once: enough to hide Python's overhead, yet still in cache."""
 _MEMORY = 96 * 2**20
 """What the tasks in flight may hold between them."""
+_SHARED_ABOVE = 256 * 2**10
+"""A read that decodes more than this is worth a second thread."""
+
+# glibc hands freed memory back to the system until it has once freed a block this large. Every
+# batch would then pay for fresh pages, which costs more than unshuffling it. This touches none.
+np.empty(24 * 2**20, np.uint8)
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,8 @@ class _Read:
         self.fetcher, self.layer, self.placement, self.table = fetcher, layer, placement, table
         self.pipeline = layer.pipeline
         self.plain_size = max(self.pipeline.spec.nbytes, 1)
-        self.per_batch = max(_BATCH // self.plain_size, 1)
+        share = max(len(table) * self.plain_size // CORES, _SHARED_ABOVE)
+        self.per_batch = -(-min(share, _BATCH) // self.plain_size)
         numbers, self.source, self.offset, self.size, _, self.count = table.columns
         self.cells = placement.numbers.searchsorted(numbers)
 
@@ -194,16 +201,19 @@ class _Read:
             self._paste_whole(rows[present], [data for data in files if data is not None])
 
     def _paste_whole(self, rows: Integers, chunks: Sequence[Buffer]) -> None:
+        cells = self.cells[rows]
+        groups = [
+            (group, self.placement.inner(cells[group][0])) for group in self.placement.alike(cells)
+        ]
         try:
-            stack = self.pipeline.decode_many(chunks)
+            stack = self.pipeline.decode_many(chunks, groups[0][1] if len(groups) == 1 else None)
         except Exception:
             for row, chunk in zip(rows.tolist(), chunks, strict=True):
                 with self._blaming(row):
                     self.pipeline.decode(chunk)
             raise
-        cells = self.cells[rows]
-        for group in self.placement.alike(cells):
-            self._paste(cells[group], take(stack, self.placement.inner(cells[group][0]))[group])
+        for group, box in groups:
+            self._paste(cells[group], stack if len(groups) == 1 else take(stack, box)[group])
 
     def _paste(self, cells: Integers, stack: Values) -> None:
         self.placement.paste(cells, self.layer.convert(stack) if self.layer.convert else stack)

@@ -29,6 +29,7 @@ from zchunkstore.core.ranges import Buffer, Integers, Range, Values
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import WHOLE_FILE, ChunkTable
 from zchunkstore.core.uris import child
+from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.datatypes import native
 from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.sources.backend import NETWORK, Medium
@@ -72,7 +73,7 @@ class Pipeline(BatchedCodecPipeline):
     def _codecs(self, spec: Any) -> Sequence[Json]:
         v2: Any = self.array_bytes_codec
         if not hasattr(v2, "compressor"):
-            return [codec.to_dict() for codec in self]
+            return plain([codec.to_dict() for codec in self])  # type: ignore[no-any-return]
         document = {
             "zarr_format": 2,
             "shape": list(spec.shape),

@@ -8,6 +8,7 @@ from typing import Any
 
 from zchunkstore.arrays.selection import Box, take
 from zchunkstore.core.documents import Json
+from zchunkstore.core.errors import CorruptChunkError
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Buffer, Range, Values
 from zchunkstore.dataset.datatypes import DType
@@ -27,6 +28,12 @@ class ChunkSpec:
         return math.prod(self.shape) * self.dtype.itemsize
 
 
+def sized(data: Buffer, size: int | None) -> Buffer:
+    if size is not None and len(data) != size:
+        raise CorruptChunkError(f"it gives {len(data)} bytes where {size} belong")
+    return data
+
+
 class BytesCodec(ABC):
     """Decodes bytes to bytes. One object serves many threads at once."""
 
@@ -44,9 +51,14 @@ class BytesCodec(ABC):
     def decode(self, data: Buffer, limit: int) -> Buffer:
         """The plain bytes. It must fail rather than allocate much more than `limit` of them."""
 
+    def decode_many(self, chunks: Sequence[Buffer], size: int) -> Buffer:
+        """Chunks of `size` plain bytes each, decoded and joined."""
+        plain = [sized(self.decode(chunk, size), size) for chunk in chunks]
+        return plain[0] if len(plain) == 1 else b"".join(plain)
+
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         """These (offset, size) ranges of the `size` plain bytes."""
-        return InMemory(self.decode(stored.whole(), size)).read(ranges)
+        return InMemory(sized(self.decode(stored.whole(), size), size)).read(ranges)
 
 
 class ArrayCodec(ABC):

@@ -15,6 +15,8 @@ from zchunkstore.sources.stored import InMemory, Stored, Window
 
 SHUFFLED, COPIED, UNSPLIT = 0x01, 0x02, 0x10
 _HEADER = struct.Struct("<BBBBiii")
+_ONE_BLOCK = struct.Struct("<ii")
+"""The stored size that ends a header, and the only block's start."""
 _USUAL_SMALLEST_BLOCK = 32 * 2**10
 
 
@@ -56,6 +58,20 @@ class Blosc(BytesCodec):
         _header(data, len(data), limit)
         plain: bytes = blosc.decompress(data)
         return plain
+
+    def decode_many(self, chunks: Sequence[Buffer], size: int) -> Buffer:
+        """Frames of one block that were encoded alike become one frame, and one call."""
+        header = _header(chunks[0], len(chunks[0]), size)
+        alike = _HEADER.pack(*header)[:-4]
+        if (
+            len(chunks) == 1
+            or header.flags & COPIED
+            or not header.plain_size == header.block_size == size
+            or any(bytes(chunk[:20]) != alike + _ONE_BLOCK.pack(len(chunk), 20) for chunk in chunks)
+        ):
+            return super().decode_many(chunks, size)
+        blocks = [[memoryview(chunk)[20:]] for chunk in chunks]
+        return decode_blocks(header._replace(plain_size=size * len(chunks)), blocks)
 
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         guess = _HEADER.size + 4 * (size // _USUAL_SMALLEST_BLOCK + 1)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from zchunkstore.arrays.codecs.base import BytesCodec
+from zchunkstore.arrays.selection import Box, take
 from zchunkstore.core.documents import Json
-from zchunkstore.core.ranges import Buffer, Range
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.ranges import Buffer, Range, Values
 from zchunkstore.sources.stored import InMemory, Stored
 
 _SIMD_PAYS_ABOVE = 32 * 2**10
@@ -25,9 +27,12 @@ class Shuffle(BytesCodec):
         return size
 
     def decode(self, data: Buffer, limit: int) -> Buffer:
-        return self.decode_joined([[data]], len(data))
+        return self.decode_many([data], len(data))
 
-    def decode_joined(self, chunks: Sequence[Sequence[Buffer]], size: int) -> Buffer:
+    def decode_many(self, chunks: Sequence[Buffer], size: int) -> Buffer:
+        return self._unshuffle([[chunk] for chunk in chunks], size)
+
+    def _unshuffle(self, chunks: Sequence[Sequence[Buffer]], size: int) -> Buffer:
         """Chunks of `size` bytes, each given in pieces, decoded and joined."""
         total = size * len(chunks)
         if 1 < self.width < 256 and _SIMD_PAYS_ABOVE < total < 2**29:
@@ -44,6 +49,11 @@ class Shuffle(BytesCodec):
         plain[:, : count * self.width] = planes.transpose(0, 2, 1).reshape(len(chunks), -1)
         return plain.ravel().data
 
+    def pick(self, chunks: Sequence[Buffer], shape: Shape, box: Box) -> Values:
+        """A box of each chunk, with an element's bytes as the last axis. Only it is unshuffled."""
+        planes = np.frombuffer(b"".join(chunks), np.uint8).reshape(len(chunks), self.width, *shape)
+        return take(planes, box).transpose(0, *range(2, planes.ndim), 1).copy()
+
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         if size % self.width:
             return super().decode_part(stored, ranges, size)
@@ -58,4 +68,4 @@ class Shuffle(BytesCodec):
         pieces = stored.read_merged(
             [(byte * plane + at, count) for byte in range(self.width) for at, count in elements]
         )
-        return InMemory(self.decode_joined([pieces], total)).read(places)
+        return InMemory(self._unshuffle([pieces], total)).read(places)
