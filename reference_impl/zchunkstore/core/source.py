@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from zchunkstore.core.uris import display
+
 Attachment = bytes | str
 """Binary data stored beside a manifest: its bytes, or once it is stored, its absolute URI."""
 
@@ -27,7 +29,7 @@ class Stream:
     plain_size: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Source:
     uri: str
     """Empty for inline data, and where the caller must supply the file."""
@@ -38,5 +40,9 @@ class Source:
     stream: Stream | None = None
     seek_points: Mapping[int, Attachment] = field(default_factory=dict, hash=False)
     """For each deflate stream that has them, by the stream's offset in the file."""
-    data: bytes | None = field(default=None, repr=False)
+    data: bytes | None = None
     """The bytes of an inline chunk, which lives in no file."""
+
+    def __repr__(self) -> str:
+        """Without the password or signature that the URI may hold."""
+        return f"Source({display(self.uri)!r}, size={self.size}, stream={self.stream})"

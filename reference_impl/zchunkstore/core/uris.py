@@ -3,9 +3,45 @@
 import posixpath
 import re
 from functools import lru_cache
-from urllib.parse import quote, unquote, urlsplit, urlunsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
+# The scheme takes in fsspec's wrappers that have no path, as in `simplecache::s3://bucket/key`.
+_URI = re.compile(
+    r"(?:((?:[A-Za-z][A-Za-z0-9+.-]+::)*[A-Za-z][A-Za-z0-9+.-]+):)?"
+    r"(?://(?:([^/?]*)@)?([^/?]*))?([^?]*)(?:\?(.*))?",
+    re.DOTALL,
+)
+_PASSWORD = re.compile(r"(?<=://)[^/?]*@")
+_SECRET_NAME = re.compile(
+    r"(^|&)[^=&]*(sig|token|key|secret|pass|pwd|auth|cred|policy|jwt|hmac|session|ticket)", re.I
+)
+_NAMES_A_FILE = re.compile(r"(versionid|generation|id|file|filename|path|name|alt)=", re.I)
+_CONTAINER_BEFORE_HOST = ("abfs", "abfss", "wasb", "wasbs")
+
+
+class Parts(NamedTuple):
+    scheme: str
+    user: str
+    host: str
+    path: str
+    query: str
+
+
+def split(uri: str) -> Parts:
+    """Unlike urlsplit, this accepts any text, and leaves a `#` in the path."""
+    match = _URI.fullmatch(uri)
+    assert match is not None
+    scheme, user, host, path, query = match.groups("")
+    if user and scheme in _CONTAINER_BEFORE_HOST:
+        user, host = "", f"{user}@{host}"
+    return Parts(scheme.lower(), user, host, path, query)
+
+
+def join(parts: Parts) -> str:
+    scheme, user, host, path, query = parts
+    return f"{scheme}://{user and user + '@'}{host}{path}{query and '?' + query}"
 
 
 def is_absolute(reference: str) -> bool:
@@ -37,20 +73,37 @@ def resolve(base: str, reference: str) -> str:
 
 @lru_cache(maxsize=256)
 def _resolve_folder(base: str, folder: str) -> str:
-    parts = urlsplit(base)
+    parts = split(base)
     if folder.startswith("//"):
         return f"{parts.scheme}:{folder}"
     path = posixpath.normpath(posixpath.join(posixpath.dirname(parts.path) or "/", folder))
-    return f"{parts.scheme}://{parts.netloc}{path.rstrip('/')}/"
+    return f"{parts.scheme}://{parts.host}{path.rstrip('/')}/"
+
+
+def public(uri: str) -> str:
+    """`uri` as it may be stored: with no password, and no query that looks like a signature."""
+    if ("@" not in uri and "?" not in uri) or uri.startswith("file:"):
+        return uri
+    base, _, query = uri.partition("?")
+    if _SECRET_NAME.search(query):
+        query = "&".join(filter(_NAMES_A_FILE.match, query.split("&")))
+    if not base.startswith(_CONTAINER_BEFORE_HOST):
+        base = _PASSWORD.sub("", base)
+    return f"{base}?{query}" if query else base
 
 
 def relative(base: str, uri: str) -> str:
-    """The reference to `uri` from the document at `base`: relative if they share a host."""
-    here, there = urlsplit(base), urlsplit(uri)
-    if here[:2] != there[:2] or there.query or "//" in there.path or not there.path:
+    """The reference to `uri` from the document at `base`: relative if they share a host.
+
+    Every location that is stored passes through here, so this is where secrets are left out.
+    """
+    uri = public(uri)
+    here, there = split(base), split(uri)
+    elsewhere = (here.scheme, here.host) != (there.scheme, there.host)
+    if elsewhere or there.query or "//" in there.path or not there.path.startswith("/"):
         return uri
     folder, name = posixpath.split(there.path)
-    path = f"{_relative_folder(posixpath.dirname(here.path), folder)}/{name}"
+    path = f"{_relative_folder(posixpath.dirname(here.path) or '/', folder)}/{name}"
     return path if ":" in path else path.removeprefix("./")
 
 
@@ -62,7 +115,6 @@ def _relative_folder(here: str, there: str) -> str:
 
 def display(uri: str) -> str:
     """A location as messages show it: a local path as typed, and never a password or a query."""
-    parts = urlsplit(uri)
-    if parts.scheme == "file":
-        return unquote(parts.path)
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path, "", ""))
+    if uri.startswith("file:"):
+        return unquote(split(uri).path)
+    return public(uri.partition("?")[0])

@@ -3,7 +3,6 @@
 import pkgutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import entry_points
 
@@ -18,13 +17,14 @@ from zchunkstore.core.errors import (
     located,
 )
 from zchunkstore.core.limits import MAX_INTEGER
+from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.interface import Format, ScanOptions
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.identity import sealed
+from zchunkstore.sources.identity import Sealer
 from zchunkstore.sources.local import Location, to_uri
 
 _REASONS_SHOWN = 20
@@ -96,11 +96,23 @@ def scan(
     format: str | None = None,
     checksums: bool | None = None,
     access: Access | None = None,
+    progress: Progress = silent,
 ) -> VirtualDataset:
-    """One file as a dataset in memory. Fails if anything not excluded cannot be referenced."""
+    """One file as a dataset in memory. Fails if anything not excluded cannot be referenced.
+
+    `progress` is told how many bytes have been checksummed.
+    """
     uri = to_uri(location)
     fetcher = Fetcher(uri, access)
-    dataset = scan_file(SourceFile.at(fetcher, uri), options or ScanOptions(), format)
+    file = SourceFile.at(fetcher, uri)
+    with Sealer(fetcher, checksums, progress) as sealer:
+        with sealer.watching(file.ref):
+            dataset = scan_file(file, options or ScanOptions(), format)
+        _refuse_skipped(dataset, uri)
+        return sealer.seal_all(dataset.map_sources)
+
+
+def _refuse_skipped(dataset: VirtualDataset, uri: str) -> None:
     if dataset.skipped:
         reasons = [f"\n  {path}: {why}" for path, why in dataset.skipped.items()]
         more = f"\n  and {len(reasons) - _REASONS_SHOWN} more" * (len(reasons) > _REASONS_SHOWN)
@@ -109,18 +121,6 @@ def scan(
             "To index the rest, pass --exclude NAME "
             f"(exclude=[...]):{''.join(reasons[:_REASONS_SHOWN])}{more}"
         )
-    files: dict[str, Source] = {}
-
-    def seal(source: Source) -> Source:
-        if source.size is None or source.checksums:
-            return source
-        if source.uri not in files:
-            files[source.uri] = sealed(
-                fetcher, replace(source, stream=None, seek_points={}), checksums
-            )
-        return replace(files[source.uri], stream=source.stream, seek_points=source.seek_points)
-
-    return dataset.map_sources(seal)
 
 
 @contextmanager

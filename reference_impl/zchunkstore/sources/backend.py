@@ -1,13 +1,18 @@
 """What each kind of storage provides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from zchunkstore.core.errors import SourceChangedError, SourceMissingError
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
+from zchunkstore.core.uris import display
 from zchunkstore.sources.threads import CORES
+
+Seen = tuple[int | None, Mapping[str, str]]
+"""The size and stamp of the file that some bytes came from."""
 
 
 @dataclass(frozen=True)
@@ -25,15 +30,17 @@ DISK = Medium(gap=4 * 2**10, largest_request=2**20, in_flight=CORES, remote=Fals
 NETWORK = Medium(gap=64 * 2**10, largest_request=4 * 2**20, in_flight=64, remote=True)
 
 
-class Backend(Protocol):
-    medium: Medium
-
+class Readable(Protocol):
     def identify(self, uri: str) -> Source | None:
         """The file's size and stamp now, or None if there is no such file."""
 
-    def read(self, uri: str, ranges: Sequence[Range]) -> tuple[list[Buffer], Source]:
-        """Exactly these ranges, and the size and stamp of the file that they came from."""
+    def read(
+        self, uri: str, ranges: Sequence[Range], size: int | None = None
+    ) -> tuple[list[Buffer], list[Seen]]:
+        """Exactly these ranges of a file thought to have `size` bytes, and what they came from."""
 
+
+class Backend(Readable, Protocol):
     def get(self, uri: str, limit: int) -> bytes | None:
         """A whole file of at most `limit` bytes, or None if there is no such file."""
 
@@ -48,3 +55,20 @@ class Backend(Protocol):
 
     def lock(self, uri: str) -> AbstractContextManager[object]:
         """Keep out other holders of the lock file at `uri`."""
+
+
+def missing(uri: str) -> SourceMissingError:
+    return SourceMissingError(f"{display(uri)} is missing. If it moved, run `zchunkstore relocate`")
+
+
+def too_short(uri: str) -> SourceChangedError:
+    return SourceChangedError(
+        f"{display(uri)} is shorter than its manifest says. Restore it, or index it again"
+    )
+
+
+def resized(uri: str, recorded: int | None, found: int | None) -> SourceChangedError:
+    return SourceChangedError(
+        f"{display(uri)} changed since it was indexed: it has {found} bytes, not {recorded}. "
+        "Restore it, or index it again"
+    )

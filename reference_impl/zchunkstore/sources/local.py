@@ -4,25 +4,22 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
-from zchunkstore.core.errors import (
-    LimitExceededError,
-    SourceChangedError,
-    SourceMissingError,
-    SourceUnavailableError,
-    WriteFailedError,
-)
+from zchunkstore.core.errors import LimitExceededError, SourceUnavailableError, WriteFailedError
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import is_absolute
-from zchunkstore.sources.backend import DISK
+from zchunkstore.sources.backend import Seen, missing, too_short
 
 Location = str | os.PathLike[str]
 
 _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+# Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
+_FOR_READING = os.O_RDONLY | os.O_NONBLOCK
+_LARGE_READ = 64 * 2**20
 
 
 def to_uri(location: Location, *, folder: bool = False) -> str:
@@ -31,9 +28,12 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
     Links among the folders are followed, so that `..` in a manifest means the same to everyone.
     """
     text = os.fspath(location)
-    if is_absolute(text) and not text.startswith("file:") and ("://" in text):
-        return text
-    path = os.path.expanduser(local_path(text) if text.startswith("file://") else text)
+    if text.startswith(("file:/", "local://")):
+        text = local_path("file:" + text.partition(":")[2])
+    elif is_absolute(text) and "://" in text:
+        scheme, colon, rest = text.partition(":")
+        return scheme.lower() + colon + rest
+    path = os.path.expanduser(text)
     if folder or os.path.isdir(path):
         return Path(os.path.realpath(path)).as_uri()
     head, name = os.path.split(path)
@@ -41,17 +41,16 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
 
 
 def local_path(uri: str) -> str:
-    return unquote(uri.removeprefix("file://").removeprefix("localhost"), errors="surrogateescape")
+    path = uri[7:].removeprefix("localhost") if uri.startswith("file://") else uri[5:]
+    return unquote(path, errors="surrogateescape") if "%" in path else path
 
 
-def _identity(uri: str, status: os.stat_result) -> Source:
-    return Source(
-        uri, status.st_size, {"mtime": str(status.st_mtime_ns), "ctime": str(status.st_ctime_ns)}
-    )
+def seen(status: os.stat_result) -> Seen:
+    return status.st_size, {"mtime": str(status.st_mtime_ns), "ctime": str(status.st_ctime_ns)}
 
 
-def _unavailable(path: str, error: OSError) -> SourceUnavailableError:
-    return SourceUnavailableError(f"cannot read {path}: {error.strerror}")
+def _unavailable(path: str, error: OSError | ValueError) -> SourceUnavailableError:
+    return SourceUnavailableError(f"cannot read {path}: {getattr(error, 'strerror', error)}")
 
 
 @contextmanager
@@ -62,52 +61,66 @@ def writing(path: str) -> Iterator[None]:
         raise WriteFailedError(f"cannot write {path}: {error.strerror}") from error
 
 
-class LocalBackend:
-    medium = DISK
+def _read_large(descriptor: int, offset: int, size: int) -> Buffer:
+    """Memory is taken only for bytes that exist, and one system call returns 2 GiB at most."""
+    if offset + size > os.fstat(descriptor).st_size:
+        return b""
+    data, done = memoryview(bytearray(size)), 0
+    while done < size and (count := os.preadv(descriptor, [data[done:]], offset + done)):
+        done += count
+    return data[:done]
 
+
+class LocalBackend:
     def identify(self, uri: str) -> Source | None:
         try:
             status = os.stat(local_path(uri))
         except _ABSENT:
             return None
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise _unavailable(local_path(uri), error) from error
-        return _identity(uri, status) if stat.S_ISREG(status.st_mode) else None
+        return Source(uri, *seen(status)) if stat.S_ISREG(status.st_mode) else None
 
-    def read(self, uri: str, ranges: Sequence[Range]) -> tuple[list[Buffer], Source]:
-        path = local_path(uri)
+    def read(
+        self, uri: str, ranges: Sequence[Range], size: int | None = None
+    ) -> tuple[list[Buffer], list[Seen]]:
+        pieces: list[Buffer] = []
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = os.open(local_path(uri), _FOR_READING)
             try:
-                pieces: list[Buffer] = [
-                    os.pread(descriptor, size, offset) for offset, size in ranges
-                ]
+                for offset, length in ranges:
+                    if length < _LARGE_READ:
+                        piece: Buffer = os.pread(descriptor, length, offset)
+                    else:
+                        piece = _read_large(descriptor, offset, length)
+                    if len(piece) != length:
+                        raise too_short(uri)
+                    pieces.append(piece)
                 # Stamped after reading, so that a write during the read shows.
                 status = os.fstat(descriptor)
             finally:
                 os.close(descriptor)
         except _ABSENT as error:
-            raise SourceMissingError(
-                f"{path} is missing. If it moved, run `zchunkstore relocate`"
-            ) from error
-        except OSError as error:
-            raise _unavailable(path, error) from error
-        if sum(map(len, pieces)) != sum(size for _, size in ranges):
-            raise SourceChangedError(
-                f"{path} is too short, at {status.st_size} bytes. Index it again"
-            )
-        return pieces, _identity(uri, status)
+            raise missing(uri) from error
+        except (OSError, ValueError) as error:
+            raise _unavailable(local_path(uri), error) from error
+        if not stat.S_ISREG(status.st_mode):
+            raise SourceUnavailableError(f"{local_path(uri)} is not a regular file")
+        return pieces, [seen(status)]
 
     def get(self, uri: str, limit: int) -> bytes | None:
         path = local_path(uri)
         try:
-            with open(path, "rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_size > limit:
+            with open(path, "rb", 0, opener=lambda name, _: os.open(name, _FOR_READING)) as file:
+                status = os.fstat(file.fileno())
+                if not stat.S_ISREG(status.st_mode):
+                    raise SourceUnavailableError(f"{path} is not a regular file")
+                if status.st_size > limit:
                     raise LimitExceededError(f"{path} is larger than {limit} bytes")
                 return file.readall()
         except _ABSENT:
             return None
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise _unavailable(path, error) from error
 
     def names(self, uri: str) -> list[str] | None:
@@ -116,7 +129,7 @@ class LocalBackend:
                 return sorted(entry.name + "/" * entry.is_dir() for entry in entries)
         except _ABSENT:
             return []
-        except OSError as error:
+        except (OSError, ValueError) as error:
             raise _unavailable(local_path(uri), error) from error
 
     def put(self, uri: str, data: Buffer) -> None:
@@ -124,18 +137,30 @@ class LocalBackend:
         draft = path.with_name(f".draft-{os.urandom(8).hex()}")
         with writing(str(path)):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(data)
-            draft.replace(path)
+            try:
+                draft.write_bytes(data)
+                draft.replace(path)
+            except OSError:
+                draft.unlink(missing_ok=True)
+                raise
 
     def delete(self, uri: str) -> None:
         path = Path(local_path(uri))
-        with writing(str(path)):
+        with writing(str(path)), suppress(FileNotFoundError, NotADirectoryError):
             if path.is_dir() and not path.is_symlink():
                 shutil.rmtree(path)
             else:
-                path.unlink(missing_ok=True)
+                path.unlink()
 
-    def lock(self, uri: str) -> AbstractContextManager[object]:
+    @contextmanager
+    def lock(self, uri: str) -> Iterator[None]:
+        """The system releases this lock when its holder dies."""
         from filelock import FileLock
 
-        return FileLock(local_path(uri))
+        lock = FileLock(local_path(uri))
+        with writing(local_path(uri)):
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
