@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from zchunkstore.arrays.codecs import find_codec
 from zchunkstore.arrays.nodes import Array
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import Json, dump_json
@@ -21,6 +22,25 @@ from zchunkstore.keyspace.documents import shown_v2, shown_v3
 from zchunkstore.sources.stored import InMemory, Stored, open_reference
 
 DOCUMENTS = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
+ZARR_CODECS = {
+    "transpose",
+    "bytes",
+    "sharding_indexed",
+    "vlen-utf8",
+    "vlen-bytes",
+    "gzip",
+    "zstd",
+    "blosc",
+    "crc32c",
+}
+"""Those that Zarr v3 and its registered extensions define."""
+
+
+def known_codec(name: str) -> str:
+    """`name`, or an error if we would not run it. No client is handed such a codec either."""
+    if name != "transpose":
+        find_codec(name)
+    return name
 
 
 class KeySpace:

@@ -14,28 +14,15 @@ from zchunkstore.core.errors import CorruptChunkError, ReadOnlyError, ZChunkStor
 from zchunkstore.core.limits import MAX_DECODED_BYTES
 from zchunkstore.dataset.datatypes import native
 from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
-
-_ZARRS_OWN = {
-    "transpose",
-    "bytes",
-    "sharding_indexed",
-    "vlen-utf8",
-    "vlen-bytes",
-    "gzip",
-    "zstd",
-    "blosc",
-    "crc32c",
-}
+from zchunkstore.keyspace.keys import ZARR_CODECS, known_codec
 
 
 def register_with_zarr(name: str) -> bool:
     """Make zarr know a codec. False if we must decode for it; an error if we do not know it."""
-    if name != "transpose":
-        find_codec(name)
-    if name.startswith("numcodecs."):
+    if known_codec(name).startswith("numcodecs."):
         # zarr runs these on arrays, where Zarr v2 ran them on bytes.
         return name.removeprefix("numcodecs.") not in ELEMENT_FILTERS
-    if name not in _ZARRS_OWN:
+    if name not in ZARR_CODECS:
         register_codec(name, zarr_codec(name))
     return True
 
