@@ -1,0 +1,1 @@
+"""The programs that write fixtures/. None of them imports the reference."""

@@ -1,0 +1,1 @@
+"""What generators build cases from."""

@@ -1,0 +1,3 @@
+from zchunkstore_conformance.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,91 @@
+"""Running one case against an adapter."""
+
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+
+from zchunkstore_conformance.cases import Case
+from zchunkstore_conformance.matching import reply_difference, shown, traffic_problems
+from zchunkstore_conformance.process import Adapter, AdapterError
+from zchunkstore_conformance.resources import Json
+from zchunkstore_conformance.workspace import Stage, Workspace
+
+
+class Outcome(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    ERROR = "error"
+    UNSUPPORTED = "unsupported"
+    KNOWN_FAILURE = "known-failure"
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    outcome: Outcome
+    detail: str = ""
+    seconds: float = 0.0
+    claimed: bool = True
+    """Whether the adapter declared the case's profile."""
+    refused: bool = False
+    """Whether it failed by giving an error, as against a wrong answer."""
+
+    @property
+    def acceptable(self) -> bool:
+        """To claim a profile is to support every case of it that is not optional."""
+        if self.outcome is Outcome.UNSUPPORTED:
+            return self.case.optional or not self.claimed
+        return self.outcome in (Outcome.PASS, Outcome.KNOWN_FAILURE)
+
+
+class _Stopped(Exception):
+    def __init__(self, outcome: Outcome, detail: str, refused: bool = False) -> None:
+        self.outcome, self.detail, self.refused = outcome, detail, refused
+
+
+def run_case(case: Case, adapter: Adapter, stage: Stage, keep: bool = False) -> Result:
+    if case.profile not in adapter.identity.profiles:
+        return Result(case, Outcome.UNSUPPORTED, "the profile is not claimed", claimed=False)
+    started = time.perf_counter()
+    with stage.workspace(case, keep) as workspace:
+        for number, step in enumerate(case.steps, 1):
+            try:
+                _run_step(step, adapter, workspace)
+            except _Stopped as stop:
+                detail = stop.detail
+                if stop.outcome is not Outcome.UNSUPPORTED:
+                    what = workspace.filled(step.get("request") or {"inspect": step["inspect"]})
+                    detail = f"step {number}: {shown(what, 500)}\n{detail}"
+                seconds = time.perf_counter() - started
+                return Result(case, stop.outcome, detail, seconds, refused=stop.refused)
+    return Result(case, Outcome.PASS, seconds=time.perf_counter() - started)
+
+
+def _run_step(step: Json, adapter: Adapter, workspace: Workspace) -> None:
+    if "action" in step:
+        workspace.perform(step)
+        return
+    if "inspect" in step:
+        from zchunkstore_conformance.inspection import inspect
+
+        reply = inspect(workspace, workspace.filled(step["inspect"]))
+    else:
+        workspace.take_traffic()
+        reply = _ask(adapter, workspace.filled(step["request"]))
+    expect = workspace.filled(step["expect"])
+    if problem := reply_difference(expect, reply, adapter.identity.error_codes):
+        raise _Stopped(Outcome.FAIL, problem, refused="error" in reply and "request" in step)
+    for problem in traffic_problems(step.get("io", {}), workspace.take_traffic()):
+        raise _Stopped(Outcome.FAIL, problem)
+
+
+def _ask(adapter: Adapter, request: Json) -> Json:
+    try:
+        reply = adapter.ask(request)
+    except AdapterError as error:
+        raise _Stopped(Outcome.ERROR, str(error)) from None
+    if "crash" in reply:
+        raise _Stopped(Outcome.ERROR, reply["crash"])
+    if "unsupported" in reply:
+        raise _Stopped(Outcome.UNSUPPORTED, reply["unsupported"])
+    return reply
