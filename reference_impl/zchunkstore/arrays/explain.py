@@ -1,7 +1,7 @@
 """What a read would fetch, found by running it on a fetcher that only takes notes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from zchunkstore.core.limits import MAX_DOCUMENT_BYTES
 from zchunkstore.core.ranges import Buffer, Range
@@ -14,7 +14,7 @@ _SHOWN = 10
 
 @dataclass(frozen=True, order=True)
 class Request:
-    uri: str
+    uri: str = field(repr=False)
     offset: int
     size: int
     index: bool

@@ -89,4 +89,17 @@ def load_dataset(hierarchy: Hierarchy) -> VirtualDataset:
             dataset.attachments = {
                 name: resolve(base, uri) for name, uri in node.guard.get("attachments", {}).items()
             }
+    if not hierarchy.fetcher.policy.trusted:
+        # Written to local disk, a remote dataset would be trusted with whatever it points to.
+        for uri in _locations(dataset):
+            hierarchy.fetcher.check(uri)
     return dataset
+
+
+def _locations(dataset: VirtualDataset) -> set[str]:
+    found: list[Attachment] = list(dataset.attachments.values())
+    for array in dataset.arrays.values():
+        for source in array.manifest.sources():
+            found += [source.uri, *source.seek_points.values()]
+            found += [source.checksums.values] if source.checksums else []
+    return {location for location in found if isinstance(location, str)}

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -127,6 +128,9 @@ class Strided(Stored):
     def __init__(self, span: Stored, piece: int, stride: int, count: int) -> None:
         self.span, self.piece, self.stride = span, piece, stride
         self.size, self.medium = piece * count, span.medium
+        if stride - piece > span.medium.gap:
+            # Runs that look close may be a stride apart. `span` still merges those that are close.
+            self.medium = replace(span.medium, gap=0)
 
     def gather(self, starts: Integers, length: int) -> Values:
         if length > self.piece and not length % self.piece and not (starts % self.piece).any():

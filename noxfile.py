@@ -1,0 +1,108 @@
+"""`nox` runs the checks that every change must pass. `nox -l` lists the other sessions."""
+
+import nox
+
+nox.options.sessions = ["lint", "tests", "conformance", "proof"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+FST = "examples/zchunkstore-fst"
+JAVASCRIPT = "conformance/adapters/javascript"
+PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "loadfile")
+
+
+def install(session: nox.Session, extras: str = "test") -> None:
+    session.install("-e", f".[{extras}]")
+
+
+def npm_install(session: nox.Session, folder: str) -> None:
+    session.run(
+        "npm", "install", "--silent", "--no-package-lock", "--prefix", folder, external=True
+    )
+
+
+def with_zcollection(session: nox.Session) -> None:
+    """zcollection needs zarr 2, and so an environment of its own."""
+    home = session.cache_dir.resolve() / "zcollection"
+    python = home / "bin" / "python"
+    session.install("uv")
+    session.run(
+        "uv", "venv", "-q", "--allow-existing", "--python", f"{session.bin}/python", str(home)
+    )
+    session.run("uv", "pip", "install", "-q", "--python", str(python), "zcollection==2026.6.0")
+    session.env["ZCOLLECTION_PYTHON"] = str(python)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """ruff on everything, strict mypy on the source, and the order of the layers."""
+    install(session, "all,lint")
+    session.run("ruff", "check", ".")
+    session.run("ruff", "format", "--check", ".")
+    session.run("mypy")
+    session.run("lint-imports")
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The tests that need nothing but Python packages."""
+    install(session)
+    session.run(*PYTEST, "-m", "not corpus and not s3", "--ignore", "tests/fuzz", *session.posargs)
+
+
+@nox.session
+def conformance(session: nox.Session) -> None:
+    """The suite on the reference, or with `-- COMMAND...` on another adapter."""
+    install(session, "all")
+    arguments = session.posargs or ["zchunkstore", "adapter"]
+    if not arguments[0].startswith("-"):
+        arguments = ["--adapter", " ".join(arguments)]
+    session.run("zchunkstore-conformance", "run", *arguments)
+
+
+@nox.session
+def proof(session: nox.Session) -> None:
+    """Every MUST has a case and a mutant that it catches, and fixtures match their generators."""
+    install(session)
+    session.run("python", "-m", "conformance.lint")
+    session.run("python", "-m", "conformance.generators", "--check")
+    session.run("python", "-m", "conformance.mutants")
+
+
+@nox.session
+def corpus(session: nox.Session) -> None:
+    """The public files in ../shared/corpus, against the values that their own libraries read."""
+    install(session)
+    session.install("-e", FST)
+    session.run(*PYTEST[:4], "-m", "corpus", *session.posargs)
+
+
+@nox.session
+def s3(session: nox.Session) -> None:
+    """The tests that need a real S3 server, which this starts on loopback."""
+    install(session)
+    session.run(
+        "python", "-m", "tests.s3_server", "--", "pytest", "-q", "-m", "s3", *session.posargs
+    )
+
+
+@nox.session
+def fuzz(session: nox.Session) -> None:
+    """Any input to our parsers gives a result or a ZChunkStoreError."""
+    install(session)
+    session.run(*PYTEST[:4], "tests/fuzz", *session.posargs)
+
+
+@nox.session(python=["3.12"])
+def bench(session: nox.Session) -> None:
+    """Our speed beside the newest peers."""
+    session.install("--upgrade", "-e", ".[test,bench]")
+    with_zcollection(session)
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the site in site/."""
+    install(session, "all,docs")
+    session.run("python", "docs/build_site.py")
