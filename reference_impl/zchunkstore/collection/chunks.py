@@ -1,4 +1,4 @@
-"""The chunks of a stored partition: encoding them, and reading exactly those that were committed."""
+"""The chunks of a stored partition: encoding them, and reading those that were committed."""
 
 import json
 import math
@@ -162,7 +162,7 @@ def with_checksums(folder: Folder, partition: Partition) -> Partition:
 def read_stored(
     folder: Folder, partition: Partition, variable: Variable, corner: Sequence[int], out: Values
 ) -> None:
-    """Put the box that starts at `corner` into `out`. Chunks are checked, so they are read whole."""
+    """Put the box at `corner` into `out`. To be checked, chunks are read whole."""
     array = partition.arrays[variable.name]
     steps = array.zarray["chunks"]
 

@@ -94,7 +94,7 @@ class Committer:
     def _retire(
         self, old: Partition, new: Partition, chunks: Mapping[str, bytes]
     ) -> tuple[Partition, dict[str, bytes]]:
-        """Copy what is to be overwritten or removed. Gives `old` with checksums, and what differs."""
+        """Copy what will be overwritten or removed. Gives `old` adopted, and what differs."""
         old = self.adopt(old)
         checksums, kept = old.checksums(), new.checksums()
 

@@ -1,4 +1,4 @@
-"""From xarray to what a collection stores, and back. Every mismatch with the schema is found here."""
+"""From xarray to what a collection stores, and back. Schema mismatches are found here."""
 
 from collections.abc import Mapping
 from typing import Any
