@@ -1,0 +1,200 @@
+"""Tiles of a tile-compressed FITS image: one, or a slab of them that each have their own scale."""
+
+import base64
+import math
+import struct
+from functools import cache
+from itertools import accumulate, repeat
+from typing import Any
+
+import numpy as np
+
+from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
+from zchunkstore.arrays.placement import Placement
+from zchunkstore.arrays.selection import Box, box_shape, take
+from zchunkstore.core.documents import Json
+from zchunkstore.core.errors import CorruptChunkError, LimitExceededError, needs_extra
+from zchunkstore.core.grid import grid_shape
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.limits import MAX_DECODED_BYTES
+from zchunkstore.core.ranges import Buffer, Values
+from zchunkstore.sources.deflate import inflate
+from zchunkstore.sources.stored import InMemory, Stored
+
+ALGORITHMS = ("RICE_1", "GZIP_1", "GZIP_2", "PLIO_1", "HCOMPRESS_1", "NOCOMPRESS")
+DITHERS = ("NO_DITHER", "SUBTRACTIVE_DITHER_1", "SUBTRACTIVE_DITHER_2")
+TILE = np.dtype(
+    [
+        ("offset", "<i8"),
+        ("size", "<i8"),
+        ("scale", "<f8"),
+        ("zero", "<f8"),
+        ("blank", "<f8"),
+        ("storage", "u1"),
+    ]
+)
+"""An entry of `tiles`. `scale` and `blank` are NaN where there is none."""
+COMPRESSED, GZIPPED, UNCOMPRESSED = range(3)
+_RANDOMS = 10_000
+_EXACT_ZERO = -2147483646
+
+
+class Tiles(ArrayCodec):
+    def __init__(self, configuration: Json, spec: ChunkSpec) -> None:
+        super().__init__(configuration, spec)
+        self.algorithm = configuration["algorithm"]
+        self.dither = DITHERS.index(configuration.get("dither", DITHERS[0]))
+        if self.algorithm not in ALGORITHMS or spec.dtype.kind not in "iuf":
+            raise ValueError("its algorithm or data type is not known")
+        self.step: Shape = tuple(configuration.get("tile_shape", spec.shape))
+        self.grid = grid_shape(spec.shape, self.step)
+        self.tiles = None
+        if "tiles" in configuration:
+            self.tiles = np.frombuffer(base64.b64decode(configuration["tiles"]), TILE)
+            if len(self.tiles) != math.prod(self.grid):
+                raise ValueError("it must list every tile of the chunk")
+
+    def decode(self, data: Buffer) -> Values:
+        if self.tiles is None:
+            values = self._unpacked(data, math.prod(self.spec.shape), self.algorithm, False)
+            return values.astype(self.spec.dtype, copy=False)
+        return self.decode_part(InMemory(data), [range(length) for length in self.spec.shape])
+
+    def decode_part(self, stored: Stored, box: Box) -> Values:
+        if self.tiles is None:
+            return super().decode_part(stored, box)
+        out = np.empty(box_shape(box), self.spec.dtype)
+        placement = Placement(box, self.step, self.grid, out)
+        tiles = self.tiles[placement.numbers].tolist()
+        if any(min(tile[:2]) < 0 or sum(tile[:2]) > stored.size for tile in tiles):
+            raise CorruptChunkError("a tile lies outside it")
+        pieces = stored.read_merged([tile[:2] for tile in tiles])
+        corners = np.transpose(np.unravel_index(placement.numbers, self.grid)) * self.step
+        shapes = np.minimum(self.step, self.spec.shape - corners).tolist()
+        whole = out.shape == self.spec.shape
+        for cell, (number, corner) in enumerate(
+            zip(placement.numbers.tolist(), corners.tolist(), strict=True)
+        ):
+            shape = shapes[cell]
+            values = self._tile(pieces[cell], number, math.prod(shape), *tiles[cell][2:])
+            if whole:
+                out[tuple(slice(at, at + n) for at, n in zip(corner, shape, strict=True))] = (
+                    values.reshape(shape)
+                )
+            else:
+                placement.destination(cell)[...] = take(
+                    values.reshape(shape), placement.inner(cell)
+                )
+        return out
+
+    def _tile(
+        self,
+        data: Buffer,
+        number: int,
+        size: int,
+        scale: float,
+        zero: float,
+        blank: float,
+        storage: int,
+    ) -> Values:
+        if storage != COMPRESSED:
+            return self._unpacked(
+                data, size, "GZIP_1" if storage == GZIPPED else "NOCOMPRESS", False
+            )
+        stored = self._unpacked(data, size, self.algorithm, not math.isnan(scale))
+        values = stored if math.isnan(scale) else self._restored(stored, number, scale, zero)
+        if math.isnan(blank):
+            return values
+        missing = np.nan if self.spec.dtype.kind == "f" else self.configuration.get("blank", blank)
+        return np.where(stored == int(blank), missing, values)
+
+    def _restored(self, stored: Values, number: int, scale: float, zero: float) -> Values:
+        values: Values = stored.astype(np.float64)
+        if self.dither:
+            values -= _dither(self.configuration["seed"] + number, len(stored))
+            values += 0.5
+        values *= scale
+        values += zero
+        if self.dither == 2:
+            values[stored == _EXACT_ZERO] = 0
+        return values
+
+    def _unpacked(self, data: Buffer, size: int, algorithm: str, quantized: bool) -> Values:
+        if 4 * size > MAX_DECODED_BYTES:
+            raise LimitExceededError("a compressed tile may hold 2 GiB at most")
+        if algorithm == "RICE_1":
+            return self._rice(data, size)
+        if algorithm in ("PLIO_1", "HCOMPRESS_1"):
+            return (self._plio if algorithm == "PLIO_1" else self._hcompress)(data, size)
+        if algorithm != "NOCOMPRESS":
+            # A gzip member ends in its plain size, and knowing that is the fast way to inflate it.
+            data = inflate(
+                data, "gzip", min(int.from_bytes(data[-4:], "little") or 8 * size, 8 * size)
+            )
+        width, rest = divmod(len(data), size)
+        if rest or width not in (1, 2, 4, 8):
+            raise CorruptChunkError(f"it has {len(data)} bytes for {size} pixels")
+        if algorithm == "GZIP_2":
+            data = np.frombuffer(data, np.uint8).reshape(width, size).T.tobytes()
+        floats = self.spec.dtype.kind == "f" and not quantized and width > 2
+        return np.frombuffer(data, "u1" if width == 1 else f">{'f' if floats else 'i'}{width}")
+
+    def _rice(self, data: Buffer, size: int) -> Values:
+        kind = {1: "u1", 2: "i2", 4: "i4"}[self.configuration.get("bytepix", 4)]
+        block = self.configuration.get("blocksize", 32)
+        if len(data) <= int(kind[1]) or block < 1:
+            raise CorruptChunkError("its Rice code is cut short")
+        values: Values = _imagecodecs().rcomp_decode(data, (size,), kind, nblock=block)
+        return values
+
+    def _plio(self, data: Buffer, size: int) -> Values:
+        words = np.frombuffer(data, ">i2").astype(np.int16)
+        length = words[2] if words[2] > 0 else (int(words[4]) << 15) + int(words[3])
+        if not 0 <= length <= len(words):
+            raise CorruptChunkError("its line list is cut short")
+        values: Values = _astropy().PLIO1(tilesize=size).decode(words)
+        return values[:size]
+
+    def _hcompress(self, data: Buffer, size: int) -> Values:
+        rows, columns = struct.unpack_from(">2xII", data)
+        if rows * columns != size:
+            raise CorruptChunkError(f"it has {rows * columns} pixels, not {size}")
+        smooth = self.configuration.get("smooth", 0)
+        decoder = _astropy().HCompress1(scale=0, smooth=smooth, bytepix=8, nx=rows, ny=columns)
+        values: Values = decoder.decode(np.frombuffer(data, np.uint8))
+        return values[:size]
+
+
+@cache
+def _imagecodecs() -> Any:
+    with needs_extra("fits"):
+        import imagecodecs
+    return imagecodecs
+
+
+@cache
+def _astropy() -> Any:
+    """Loaded only for the rare algorithms, as it takes a good part of a second."""
+    with needs_extra("fits"):
+        from astropy.io.fits.hdu.compressed import _codecs
+    return _codecs
+
+
+@cache
+def _randoms() -> Values:
+    """The standard's sequence, from Park and Miller's generator. It is rounded to float32."""
+    modulus = 2**31 - 1
+    seeds = accumulate(repeat(16807, _RANDOMS), lambda seed, factor: seed * factor % modulus)
+    return (np.array(list(seeds)) / modulus).astype(np.float32).astype(np.float64)
+
+
+def _dither(seed: int, size: int) -> Values:
+    randoms, runs = _randoms(), []
+    while size > 0:
+        first = int(np.float32(randoms[(seed - 1) % _RANDOMS]) * np.float32(500))
+        runs.append(randoms[first : first + size])
+        seed, size = seed + 1, size - len(runs[-1])
+    return runs[0] if len(runs) == 1 else np.concatenate(runs)
+
+
+CODEC = Tiles

@@ -1,0 +1,44 @@
+"""GRIB, editions 1 and 2. A field is a chunk."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from zchunkstore.core.errors import InvalidArgumentError, MalformedSourceError
+from zchunkstore.dataset.virtual import VirtualDataset
+from zchunkstore.formats.grib.cubes import Cell, Cubes, Entry
+from zchunkstore.formats.grib.grids import grid_identity, grid_of
+from zchunkstore.formats.grib.headers import Blank, Place, split
+from zchunkstore.formats.grib.messages import find_fields
+from zchunkstore.formats.grib.products import Product, describe
+from zchunkstore.formats.interface import ScanOptions
+from zchunkstore.formats.source_file import SourceFile
+
+
+def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
+    """A group for each grid if there are several, and in it one for each level type likewise."""
+    dtype = str(options.format_options.get("dtype", "float32"))
+    if dtype not in ("float32", "float64"):
+        raise InvalidArgumentError("GRIB's dtype is float32 or float64")
+    grids: dict[bytes, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    examples: dict[bytes, Blank] = {}
+    for field in find_fields(file):
+        blank, place = split(field)
+        product, identity = describe(blank), grid_identity(blank)
+        examples.setdefault(identity, blank)
+        grids[identity][product.level_type].append(Entry(_cell(product, place), product, field))
+    if not grids:
+        raise MalformedSourceError("it holds no GRIB message")
+    dataset = VirtualDataset()
+    for number, (identity, level_types) in enumerate(grids.items()):
+        grid = grid_of(examples[identity])
+        for level_type, entries in level_types.items():
+            group = f"grid_{number}/" * (len(grids) > 1) + f"{level_type}/" * (len(level_types) > 1)
+            for name, array in Cubes(entries, grid, file.ref, np.dtype(dtype)).arrays.items():
+                dataset.add_array(group + name, array)
+    return dataset
+
+
+def _cell(product: Product, place: Place) -> Cell:
+    level = product.level if place.level is None else (place.level, place.level)
+    return Cell(place.member or product.member, place.time, place.step + product.step, level)
