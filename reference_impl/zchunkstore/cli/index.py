@@ -1,6 +1,7 @@
 """`zchunkstore index`."""
 
 import argparse
+import os
 from typing import Any
 
 from zchunkstore.cli.common import add_storage_option, pair, progress_bar, storage_options
@@ -88,9 +89,12 @@ def run(arguments: argparse.Namespace) -> None:
     from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES
     from zchunkstore.indexing import index
 
-    with progress_bar("scanning") as progress:
+    sources = listed_sources(arguments)
+    is_one_file = len(sources) == 1 and os.path.isfile(sources[0])
+    counts_bytes = is_one_file and not (arguments.concat_dim or arguments.name_pattern)
+    with progress_bar("scanning", "B" if counts_bytes else "file") as progress:
         index(
-            listed_sources(arguments),
+            sources,
             arguments.output,
             concat_dim=arguments.concat_dim,
             name_pattern=arguments.name_pattern,

@@ -1,0 +1,1 @@
+"""Many files as one dataset: concatenating, stacking, tiling, merging and updating."""

@@ -1,0 +1,100 @@
+"""From URIs to members: what the journal has is taken from it, and the rest is scanned."""
+
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from zchunkstore.combine.journal import Journal
+from zchunkstore.combine.members import Member, Recipe
+from zchunkstore.combine.names import NamePattern
+from zchunkstore.combine.records import BundleReader
+from zchunkstore.combine.workers import on_executor, on_this_machine
+from zchunkstore.core.errors import InvalidArgumentError, ZChunkStoreError
+from zchunkstore.core.progress import Progress, silent
+from zchunkstore.core.uris import display
+from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.threads import run_all
+
+_FAILURES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Scanning:
+    """Where scans run, and who hears of them."""
+
+    access: Access
+    executor: Any = None
+    workers: int | None = None
+    progress: Progress = silent
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise InvalidArgumentError(f"there must be at least one worker, not {self.workers}")
+
+
+def gather(
+    uris: Sequence[str], recipe: Recipe, scanning: Scanning, journal: Journal, reader: BundleReader
+) -> list[Member]:
+    """Every file is tried before any failure is reported."""
+    pattern = NamePattern(recipe.name_pattern) if recipe.name_pattern else None
+    labels = {uri: pattern.labels(uri) if pattern else {} for uri in uris}
+
+    def member_of(data: bytes) -> Member:
+        record = reader.open(data)
+        return reader.member(record, Fetcher(record["file"][0], scanning.access))
+
+    kept = {member.file.uri: member for member in map(member_of, journal.entries())}
+    members = unchanged([kept[uri] for uri in uris if uri in kept])
+    left = [uri for uri in uris if uri not in members]
+    if scanning.executor is None:
+        outcomes: Any = on_this_machine(scanning.workers, left, recipe, scanning.access)
+    else:
+        outcomes = on_executor(scanning.executor, left, recipe, scanning.access)
+    failures: dict[str, ZChunkStoreError] = {}
+    with closing(outcomes), journal.appending() if len(uris) > 1 else nullcontext() as append:
+        for uri, outcome in outcomes:
+            if isinstance(outcome, bytes):
+                members[uri] = member_of(outcome)
+                if append:
+                    append(outcome)
+            else:
+                failures[uri] = outcome
+            scanning.progress(len(members) + len(failures), len(uris))
+    if failures:
+        raise _summary({uri: failures[uri] for uri in uris if uri in failures}, len(uris))
+    for uri in uris:
+        members[uri].labels = labels[uri]
+    return [members[uri] for uri in uris]
+
+
+def unchanged(members: Sequence[Member]) -> dict[str, Member]:
+    """Those whose files still have the size and stamp that they were scanned with."""
+
+    def is_current(member: Member) -> bool:
+        for source in {s.uri: s for s in (*member.sources(), member.file)}.values():
+            now = member.fetcher.identify(source.uri)
+            if not now or not now.stamp or (now.size, now.stamp) != (source.size, source.stamp):
+                return False
+        return True
+
+    is_remote = any(not member.file.uri.startswith("file:") for member in members)
+    current = run_all(is_current, members, 32 if is_remote else 1)
+    return {m.file.uri: m for m, found in zip(members, current, strict=True) if found}
+
+
+def _summary(failures: dict[str, ZChunkStoreError], total: int) -> ZChunkStoreError:
+    """The first failure, with its code, and with the others added to its message."""
+    first = next(iter(failures.values()))
+    if total > 1:
+        lines = [
+            f"\n  {error}" if display(uri) in str(error) else f"\n  {display(uri)}: {error}"
+            for uri, error in failures.items()
+        ]
+        more = f"\n  and {len(lines) - _FAILURES_SHOWN} more" * (len(lines) > _FAILURES_SHOWN)
+        resuming = " The others will not be scanned again." * (len(lines) < total)
+        first.args = (
+            f"{len(lines)} of {total} files cannot be scanned. Mend them or leave them out, "
+            f"and run this again.{resuming}{''.join(lines[:_FAILURES_SHOWN])}{more}",
+        )
+    return first
