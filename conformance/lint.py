@@ -105,7 +105,8 @@ def twin_problems(cases: Sequence[Case]) -> Iterator[str]:
 
 
 def _input(case: Case) -> dict[str, Any]:
-    steps = [{k: v for k, v in step.items() if k not in ("expect", "io")} for step in case.steps]
+    """What the implementation is given. What is expected of it does not count."""
+    steps = [step.get("request", step) for step in case.steps if "inspect" not in step]
     return {"files": case.files, "serve": case.serve, "steps": steps}
 
 
@@ -140,10 +141,17 @@ def example_problems(spec: Spec, cases: Sequence[Case]) -> Iterator[str]:
     documents = [json.dumps(document, sort_keys=True) for c in cases for document in _documents(c)]
     everything = "\n".join(documents)
     for block in spec.examples():
-        if block.labels[:1] == ["json"] and "fragment" not in block.labels:
+        labels = dict(label.partition("=")[::2] for label in block.labels)
+        if labels.keys() & {"read", "get"}:
+            # These hold what is expected, which a case words differently.
+            name = labels.get("example", "")
+            if not any("example" in case.id and name in case.id for case in cases):
+                yield f"{block.file}: no case's ID has the words example and {name}"
+        elif "json" in labels and "fragment" not in labels:
             what = f"{block.file}: the example {' '.join(block.text.split())[:50]!r}"
+            text = _HOST.sub("${other}", block.text)
             try:
-                if json.dumps(json.loads(block.text), sort_keys=True) not in everything:
+                if json.dumps(json.loads(text), sort_keys=True) not in everything:
                     yield f"{what} is in no case"
             except ValueError:
                 yield f"{what} is not JSON. Mend it, or label it `json fragment`"

@@ -161,9 +161,9 @@ def _check_claims(
     adapter: AdapterProcess, arguments: argparse.Namespace, cases: Sequence[Case]
 ) -> None:
     """Asking for a profile by name is asking whether the adapter conforms to it."""
-    unclaimed = {case.profile for case in cases} - set(adapter.identity.profiles)
+    unclaimed = {case.profile for case in cases if not adapter.identity.claims(case)}
     if arguments.profile and unclaimed:
-        raise AdapterError(f"the adapter does not claim {', '.join(sorted(unclaimed))}")
+        raise AdapterError(f"the adapter does not claim all of {', '.join(sorted(unclaimed))}")
 
 
 def _matrix(arguments: argparse.Namespace) -> None:

@@ -19,6 +19,16 @@ class Outcome(StrEnum):
     KNOWN_FAILURE = "known-failure"
 
 
+class Mistake(StrEnum):
+    """The ways to fail, the gravest first."""
+
+    WRONG_ANSWER = "wrong-answer"
+    ACCEPTS_INVALID = "accepts-invalid"
+    REFUSES_VALID = "refuses-valid"
+    WRONG_ERROR = "wrong-error"
+    TRAFFIC = "traffic"
+
+
 @dataclass(frozen=True)
 class Result:
     case: Case
@@ -26,9 +36,8 @@ class Result:
     detail: str = ""
     seconds: float = 0.0
     claimed: bool = True
-    """Whether the adapter declared the case's profile."""
-    refused: bool = False
-    """Whether it failed by giving an error, as against a wrong answer."""
+    """Whether the adapter claims the case's profile and rules."""
+    mistake: Mistake | None = None
 
     @property
     def acceptable(self) -> bool:
@@ -39,13 +48,13 @@ class Result:
 
 
 class _Stopped(Exception):
-    def __init__(self, outcome: Outcome, detail: str, refused: bool = False) -> None:
-        self.outcome, self.detail, self.refused = outcome, detail, refused
+    def __init__(self, outcome: Outcome, detail: str, mistake: Mistake | None = None) -> None:
+        self.outcome, self.detail, self.mistake = outcome, detail, mistake
 
 
 def run_case(case: Case, adapter: Adapter, stage: Stage, keep: bool = False) -> Result:
-    if case.profile not in adapter.identity.profiles:
-        return Result(case, Outcome.UNSUPPORTED, "the profile is not claimed", claimed=False)
+    if not adapter.identity.claims(case):
+        return Result(case, Outcome.UNSUPPORTED, "not claimed", claimed=False)
     started = time.perf_counter()
     with stage.workspace(case, keep) as workspace:
         for number, step in enumerate(case.steps, 1):
@@ -57,7 +66,8 @@ def run_case(case: Case, adapter: Adapter, stage: Stage, keep: bool = False) -> 
                     what = workspace.filled(step.get("request") or {"inspect": step["inspect"]})
                     detail = f"step {number}: {shown(what, 500)}\n{detail}"
                 seconds = time.perf_counter() - started
-                return Result(case, stop.outcome, detail, seconds, refused=stop.refused)
+                detail = detail if keep else workspace.unfilled(detail)
+                return Result(case, stop.outcome, detail, seconds, mistake=stop.mistake)
     return Result(case, Outcome.PASS, seconds=time.perf_counter() - started)
 
 
@@ -74,9 +84,15 @@ def _run_step(step: Json, adapter: Adapter, workspace: Workspace) -> None:
         reply = _ask(adapter, workspace.filled(step["request"]))
     expect = workspace.filled(step["expect"])
     if problem := reply_difference(expect, reply, adapter.identity.error_codes):
-        raise _Stopped(Outcome.FAIL, problem, refused="error" in reply and "request" in step)
+        raise _Stopped(Outcome.FAIL, problem, _mistake(step, reply))
     for problem in traffic_problems(step.get("io", {}), workspace.take_traffic()):
-        raise _Stopped(Outcome.FAIL, problem)
+        raise _Stopped(Outcome.FAIL, problem, Mistake.TRAFFIC)
+
+
+def _mistake(step: Json, reply: Json) -> Mistake:
+    if "error" in reply and "request" in step:
+        return Mistake.WRONG_ERROR if "error" in step["expect"] else Mistake.REFUSES_VALID
+    return Mistake.WRONG_ANSWER if "result" in step["expect"] else Mistake.ACCEPTS_INVALID
 
 
 def _ask(adapter: Adapter, request: Json) -> Json:

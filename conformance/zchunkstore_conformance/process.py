@@ -10,14 +10,17 @@ import threading
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import IO, Any, Protocol, Self
 
+from zchunkstore_conformance.cases import Case
 from zchunkstore_conformance.matching import shown
 from zchunkstore_conformance.resources import Json
 
 PROTOCOL = 1
 _LONGEST_LINE = 2**26
 _STARTUP_SECONDS = 60.0
+_MOST_SILENCES = 10
 
 
 class AdapterError(Exception):
@@ -32,6 +35,14 @@ class Identity:
     version: str
     profiles: list[str]
     error_codes: bool = True
+    rules: list[str] | None = None
+    """Patterns, if only some rules of those profiles are claimed."""
+
+    def claims(self, case: Case) -> bool:
+        patterns = ["*"] if self.rules is None else self.rules
+        return case.profile in self.profiles and all(
+            any(fnmatchcase(rule, pattern) for pattern in patterns) for rule in case.rules
+        )
 
     @classmethod
     def of(cls, reply: Json) -> "Identity":
@@ -40,14 +51,18 @@ class Identity:
         if (
             result.get("protocol") != PROTOCOL
             or not all(isinstance(result.get(name), str) for name in ("name", "version"))
-            or not (isinstance(profiles, list) and all(isinstance(p, str) for p in profiles))
+            or not all(map(_is_texts, (profiles, result.get("rules", []))))
         ):
             raise AdapterError(
                 f"the answer to `hello` needs protocol {PROTOCOL}, a name, a version and "
                 f"a list of profiles, but was {shown(reply)}"
             )
         codes = result.get("error_codes") is not False
-        return cls(result["name"], result["version"], profiles, codes)
+        return cls(result["name"], result["version"], profiles, codes, result.get("rules"))
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
 
 class Adapter(Protocol):
@@ -80,6 +95,7 @@ class AdapterProcess:
         self.command, self.timeout = command, timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._number = 0
+        self._silences = 0
 
     def __enter__(self) -> Self:
         self._start()
@@ -89,9 +105,13 @@ class AdapterProcess:
         self._stop(grace=2.0)
 
     def ask(self, request: Json) -> Json:
+        if self._silences >= _MOST_SILENCES:
+            raise AdapterError(f"not run, after {_MOST_SILENCES} time-outs in a row")
         if self._process is None:
             self._start()
-        return self._exchange(request, self.timeout)
+        reply = self._exchange(request, self.timeout)
+        self._silences = 0
+        return reply
 
     def _start(self) -> None:
         try:
@@ -125,6 +145,7 @@ class AdapterProcess:
                 return checked_reply(line, self._number)
             problem = f"the adapter ended with status {self._stop(grace=1.0)} before it answered"
         except queue.Empty:
+            self._silences += 1
             problem = f"the adapter did not answer within {timeout:g} s"
         except AdapterError as error:
             problem = str(error)

@@ -54,8 +54,9 @@ def verdict(results: Sequence[Result]) -> str:
         return "fails"
     if Outcome.KNOWN_FAILURE in outcomes:
         return "known failures"
-    complete = Outcome.PASS in outcomes and all(result.acceptable for result in results)
-    return "passes" if complete else "incomplete"
+    if Outcome.PASS not in outcomes or not all(result.acceptable for result in results):
+        return "incomplete"
+    return "passes" if all(result.claimed for result in results) else "partly claimed"
 
 
 def run_cases(

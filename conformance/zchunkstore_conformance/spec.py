@@ -44,7 +44,7 @@ class Spec:
     def _paragraphs(self) -> Iterator[tuple[str, str]]:
         for file, text in self.texts.items():
             # A list or table that follows a paragraph belongs to it.
-            for paragraph in re.split(r"\n\n+(?![-|\n ]|\d+\. )", _FENCE.sub("", text)):
+            for paragraph in re.split(r"\n\n+(?![-|\n ]|\d+\. )", _FENCE.sub("(example)", text)):
                 yield file, paragraph.strip()
 
     def rules(self) -> list[Rule]:

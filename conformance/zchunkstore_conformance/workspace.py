@@ -96,6 +96,12 @@ class Workspace:
             return {self.filled(name): self.filled(item) for name, item in value.items()}
         return [self.filled(item) for item in value] if isinstance(value, list) else value
 
+    def unfilled(self, text: str) -> str:
+        """`text` without the paths and ports of this run, so that reports can be compared."""
+        for placeholder in ("${file}", "${dir}", "${http}", "${other}", "${token}"):
+            text = text.replace(self.filled(placeholder), placeholder)
+        return text.replace(str(self.folder.parent).lstrip("/"), "...")
+
     def _replacement(self, found: re.Match[str]) -> str:
         name, file = found.groups()
         if file:

@@ -28,7 +28,7 @@ def json_report(run: Run) -> Json:
                 "rules": result.case.rules,
                 "outcome": result.outcome,
                 "claimed": result.claimed,
-                "refused": result.refused,
+                "mistake": result.mistake,
                 "detail": result.detail,
             }
             for result in run.results

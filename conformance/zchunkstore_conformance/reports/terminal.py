@@ -17,7 +17,7 @@ def failure_text(result: Result, rules: Mapping[str, Rule], command: str) -> str
         text = f"{rule.id} (spec/{rule.file}): {' '.join(rule.text.split())}"
         lines.append(textwrap.fill(text, 96, subsequent_indent="    "))
     lines.append(result.detail)
-    if result.outcome is Outcome.UNSUPPORTED:
+    if result.outcome is Outcome.UNSUPPORTED and result.claimed:
         lines.append(f"The adapter claims the profile {case.profile}, which requires this case.")
     rerun = ["zchunkstore-conformance", "run", "--adapter", command, "--id", case.id]
     lines.append(f"rerun: {shlex.join(rerun)}")

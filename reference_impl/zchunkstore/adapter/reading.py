@@ -9,7 +9,7 @@ from zchunkstore.core.errors import NodeNotFoundError, ZChunkStoreWarning
 from zchunkstore_conformance.adapting import data_type_name, decode_selection, encode_values
 
 PROFILES = (
-    "manifest", "layout", "dialects", "parts", "integrity",
+    "manifest", "layout", "dialects", "parts", "types", "integrity",
     "partial", "packed", "streams", "codecs", "combine",
 )  # fmt: skip
 

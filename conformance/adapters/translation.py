@@ -1,0 +1,113 @@
+"""A dataset's documents as plain references, for libraries that do not read manifests.
+
+Nothing here judges the input. What a library has no way to be told is `Unsupported`, and all else
+is handed over as it stands, so that each pass and each failure is the library's own.
+"""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote, urljoin, urlsplit
+from urllib.request import ProxyHandler, build_opener
+
+from zchunkstore_conformance.adapting import Unsupported
+from zchunkstore_conformance.resources import Json
+
+RULES = [
+    "MAN-011", "MAN-012", "MAN-013", "MAN-014", "MAN-015", "MAN-018", "MAN-019", "MAN-020",
+    "MAN-023", "MAN-024", "MAN-027", "RNG-00[1-46-9]", "RNG-01*",
+]  # fmt: skip
+"""The rules that are left to the library. The others are about documents that it never sees."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    url: str
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Array:
+    metadata: Json
+    """Zarr v3, without the guard."""
+    chunks: dict[str, Reference | bytes]
+    """By the manifest's own keys."""
+
+    def store_key(self, path: str, key: str) -> str:
+        encoding = self.metadata["chunk_key_encoding"]
+        prefixed = encoding["name"] == "default"
+        separator = encoding.get("configuration", {}).get("separator", "/" if prefixed else ".")
+        names = ["c"] * prefixed + (key.split(".") if self.metadata["shape"] or key != "0" else [])
+        return join(path, separator.join(names) or "0")
+
+
+def join(*names: str) -> str:
+    return "/".join(filter(None, names))
+
+
+def groups_above(arrays: dict[str, Array]) -> list[str]:
+    names = [path.split("/") for path in arrays if path]
+    return sorted({"/".join(path[:depth]) for path in names for depth in range(len(path))})
+
+
+def document(url: str) -> Any:
+    try:
+        with build_opener(ProxyHandler({})).open(url, timeout=5) as response:
+            return json.loads(response.read())
+    except OSError:
+        return None
+    except (ValueError, RecursionError):
+        raise Unsupported("the library is not given JSON text") from None
+
+
+def arrays_of(request: Json) -> dict[str, Array]:
+    if request.get("options"):
+        raise Unsupported("the library has no such option")
+    arrays = {}
+    for path in _paths(request):
+        folder = f"{request['dataset'].rstrip('/')}/{quote(path)}".rstrip("/")
+        if (manifest := document(f"{folder}/.zchunkstore")) is not None:
+            try:
+                arrays[path] = _array(folder, manifest)
+            except (LookupError, TypeError, ValueError, AttributeError):
+                raise Unsupported("the manifest does not translate into references") from None
+    if not arrays:
+        raise Unsupported("there is no manifest to translate")
+    return arrays
+
+
+def _paths(request: Json) -> Iterator[str]:
+    if (url := urlsplit(request["dataset"])).scheme == "file":
+        root = Path(unquote(url.path))
+        for manifest in root.rglob(".zchunkstore"):
+            yield "/".join(manifest.parent.relative_to(root).parts)
+        return
+    wanted = [request.get(member, "") for member in ("path", "key", "prefix")]
+    names = [key.split("/") for key in wanted + [item["key"] for item in request.get("items", ())]]
+    yield from {"/".join(key[:depth]) for key in names for depth in range(len(key) + 1)}
+
+
+def _array(folder: str, manifest: Json) -> Array:
+    metadata = document(f"{folder}/zarr.json")
+    if metadata is None or manifest.keys() - {"zchunkstore", "sources", "chunks", "revision"}:
+        raise Unsupported("only plain manifests of Zarr v3 arrays are translated")
+    metadata.pop("zchunkstore", None)
+    urls = dict(enumerate(urljoin(f"{folder}/", s["uri"]) for s in manifest.get("sources", ())))
+    chunks: dict[str, Reference | bytes] = {}
+    for key, entry in manifest["chunks"].items():
+        if entry.keys() == {"data"}:
+            chunks[key] = base64.b64decode(entry["data"], validate=True)
+        elif entry.keys() - {"source"} == {"offset", "size"}:
+            chunks[key] = Reference(urls[entry.get("source", 0)], entry["offset"], entry["size"])
+        else:
+            raise Unsupported("a reference is one range of bytes")
+    return Array(metadata, chunks)
+
+
+def unquoted(url: str) -> str:
+    """For libraries that take what follows `file://` as a plain path."""
+    return unquote(url) if url.startswith("file:") else url
