@@ -12,10 +12,26 @@ LAT, LON = np.array([10.0, 20.0, 30.0]), np.array([0.0, 1.0, 2.0, 3.0])
 
 
 def write(
-    path, time, *, units="days since 2000-01-01", calendar=None, time_type="f8", bounds=False,
-    dtype="f4", attrs=None, fill=None, lat=LAT, lon=LON, name="t", extra=None, values=None,
-    format="NETCDF4", unlimited=True, dims=("time", "lat", "lon"), **storage,
-):  # fmt: skip
+    path,
+    time,
+    *,
+    units="days since 2000-01-01",
+    calendar=None,
+    time_type="f8",
+    bounds=False,
+    dtype="f4",
+    attrs=None,
+    fill=None,
+    lat=LAT,
+    lon=LON,
+    name="t",
+    extra=None,
+    values=None,
+    format="NETCDF4",
+    unlimited=True,
+    dims=("time", "lat", "lon"),
+    **storage,
+):
     """One file with t(time, lat, lon). `extra` maps names to (dims, values[, attributes])."""
     sizes = {"time": len(time), "lat": len(lat), "lon": len(lon)}
     with netCDF4.Dataset(path, "w", format=format) as file:

@@ -15,9 +15,12 @@ WHOLE = xr.Dataset(
         "t": (("time", "y", "x"), np.arange(120.0).reshape(4, 5, 6)),
         "height": (("y", "x"), np.arange(30).reshape(5, 6)),
     },
-    {"time": np.arange("2000-01", "2000-05", dtype="M8[M]").astype("M8[ns]"),
-     "y": np.arange(5.0)[::-1], "x": np.arange(6.0)},
-)  # fmt: skip
+    {
+        "time": np.arange("2000-01", "2000-05", dtype="M8[M]").astype("M8[ns]"),
+        "y": np.arange(5.0)[::-1],
+        "x": np.arange(6.0),
+    },
+)
 
 
 def saved(folder, datasets, names=None):
@@ -98,10 +101,16 @@ def test_tiles(tmp_path):
 
 def test_merges_variables_whose_files_are_cut_differently(tmp_path):
     whole = WHOLE.assign(u=-WHOLE.t)
-    paths = saved(tmp_path, [
-        whole[["t"]].isel(time=slice(0, 3)), whole[["u"]].isel(time=slice(2, 4)), whole[["height"]],
-        whole[["t"]].isel(time=slice(3, 4)), whole[["u"]].isel(time=slice(0, 2)),
-    ])  # fmt: skip
+    paths = saved(
+        tmp_path,
+        [
+            whole[["t"]].isel(time=slice(0, 3)),
+            whole[["u"]].isel(time=slice(2, 4)),
+            whole[["height"]],
+            whole[["t"]].isel(time=slice(3, 4)),
+            whole[["u"]].isel(time=slice(0, 2)),
+        ],
+    )
     zcs.index(paths, tmp_path / "all", concat_dim="time")
     check(tmp_path / "all", whole)
 
@@ -163,18 +172,36 @@ REFUSED = {
     "backwards": ({}, {"time": [9, 8]}, "grid-mismatch", "flipped"),
     "units": ({"attrs": {"units": "K"}}, {"attrs": {"units": "degC"}}, "units-mismatch", "degC"),
     "prefixes": ({"attrs": {"units": "mW"}}, {"attrs": {"units": "MW"}}, "units-mismatch", "MW"),
-    "flags": ({"attrs": {"flag_meanings": "a b"}}, {"attrs": {"flag_meanings": "b a"}}, "units-mismatch", "b a"),
+    "flags": (
+        {"attrs": {"flag_meanings": "a b"}},
+        {"attrs": {"flag_meanings": "b a"}},
+        "units-mismatch",
+        "b a",
+    ),
     "months": ({}, {"units": "months since 2001-01-01"}, "units-mismatch", "months"),
     "no epoch": ({}, {"units": "days"}, "units-mismatch", "'days'"),
     "calendar": ({}, {"calendar": "noleap"}, "calendar-mismatch", "noleap"),
     "before the reform": (
-        {"units": "days since 1500-01-01"}, {"calendar": "proleptic_gregorian"}, "calendar-mismatch", "proleptic",
+        {"units": "days since 1500-01-01"},
+        {"calendar": "proleptic_gregorian"},
+        "calendar-mismatch",
+        "proleptic",
     ),
     "one step shared": ({}, {"time": [1, 2]}, "overlapping-coordinates", "2000-01-02"),
     "interleaved": ({}, {"time": [0.5, 1.5]}, "overlapping-coordinates", "12:00"),
-    "same in other units": ({}, {"time": [24, 48], "units": "hours since 1999-12-31"}, "overlapping-coordinates", "2000-01-01"),
-    "rounded": ({"dtype": "i8", "values": np.full((2, 3, 4), 2**53 + 1)}, {}, "type-mismatch", "rounded"),
-}  # fmt: skip
+    "same in other units": (
+        {},
+        {"time": [24, 48], "units": "hours since 1999-12-31"},
+        "overlapping-coordinates",
+        "2000-01-01",
+    ),
+    "rounded": (
+        {"dtype": "i8", "values": np.full((2, 3, 4), 2**53 + 1)},
+        {},
+        "type-mismatch",
+        "rounded",
+    ),
+}
 
 
 @pytest.mark.parametrize("case", REFUSED)

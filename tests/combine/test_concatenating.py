@@ -52,9 +52,12 @@ IRREGULAR = {
     "packing": ([2, 2], [packed(0.01, 273.15), packed(0.017, 250.1)]),
     "float32 packing": ([2, 2], [packed(f4(0.01), f4(273.15)), packed(f4(0.017), f4(250.1))]),
     "both precisions": ([2, 2, 2], [packed(f4(0.01), f4(273.15)), packed(0.3, 1.1), {}]),
-    "unsigned": ([2, 2], [{"dtype": "i1", "fill": -2, "attrs": {"_Unsigned": "true"}}, {"dtype": "i1"}]),
+    "unsigned": (
+        [2, 2],
+        [{"dtype": "i1", "fill": -2, "attrs": {"_Unsigned": "true"}}, {"dtype": "i1"}],
+    ),
     "dimension order": ([2, 2], [GZIP, {"dims": ("lon", "time", "lat"), "chunksizes": (3, 1, 2)}]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("case", [*PLAIN, *IRREGULAR])
@@ -66,13 +69,19 @@ def test_equals_what_xarray_makes_of_the_files(tmp_path, case):
 
 
 OPERANDS = st.sampled_from([None, f4(0.1), f8(0.1), f4(-273.15), f8(1e-3)])
-PACKINGS = st.fixed_dictionaries({
-    "dtype": st.sampled_from(["i1", "u1", "i2", "u2", "i4", "f4", "f8"]),
-    "fill": st.sampled_from([None, 5, 100]),
-    "attrs": st.fixed_dictionaries(
-        {"scale_factor": OPERANDS, "add_offset": OPERANDS, "missing_value": st.sampled_from([None, 17])}
-    ).map(lambda found: {name: value for name, value in found.items() if value is not None}),
-})  # fmt: skip
+PACKINGS = st.fixed_dictionaries(
+    {
+        "dtype": st.sampled_from(["i1", "u1", "i2", "u2", "i4", "f4", "f8"]),
+        "fill": st.sampled_from([None, 5, 100]),
+        "attrs": st.fixed_dictionaries(
+            {
+                "scale_factor": OPERANDS,
+                "add_offset": OPERANDS,
+                "missing_value": st.sampled_from([None, 17]),
+            }
+        ).map(lambda found: {name: value for name, value in found.items() if value is not None}),
+    }
+)
 
 
 @settings(max_examples=30)
@@ -91,17 +100,21 @@ def test_any_packing_decodes_to_the_same_bits(tmp_path_factory, options):
         ({"units": "days since 2000-01-01"}, {"units": "days since 2000-02-01"}),
         ({"time_type": "i4"}, {"units": "hours since 2000-03-01 06:00", "time_type": "i2"}),
         ({"time": [0.1, 1 / 3]}, {"units": "seconds since 2001-01-01T00:00:00.25Z"}),
-        ({"time_type": "f4", "time": [0.1, 0.7]}, {"units": "min" "utes since 2010-1-1 0:0:0 -06:00"}),
+        ({"time_type": "f4", "time": [0.1, 0.7]}, {"units": "minutes since 2010-1-1 0:0:0 -06:00"}),
         ({"calendar": "noleap"}, {"units": "days since 2004-03-01", "calendar": "365_day"}),
         ({"calendar": "360_day"}, {"units": "hours since 2000-02-30", "calendar": "360_day"}),
         (
-            {"units": "days since 0001-01-01", "time": [730000 + 1 / 24, 730001], "calendar": "noleap"},
+            {
+                "units": "days since 0001-01-01",
+                "time": [730000 + 1 / 24, 730001],
+                "calendar": "noleap",
+            },
             {"units": "hours since 2010-01-01", "calendar": "noleap"},
         ),
         ({"calendar": "proleptic_gregorian"}, {"time": [5, 6]}),
         ({"time_type": "i8"}, {"time": [5.5, 6.25]}),
     ],
-)  # fmt: skip
+)
 def test_time_units_may_differ(tmp_path, one, other):
     paths = archive(tmp_path, [2, 2], [own | {"bounds": True} for own in (one, other)])
     zcs.index(paths[::-1], tmp_path / "all", concat_dim="time")
@@ -141,11 +154,11 @@ def test_unwritten_chunks_keep_their_own_file_s_fill(tmp_path):
 
 
 def test_what_lacks_the_dimension_gains_it_only_if_it_differs(tmp_path):
-    grid = ("lat", "lon")
+    grid, sums = ("lat", "lon"), np.add.outer(LAT, LON)
     options = [
-        {"extra": {"same": (grid, np.add.outer(LAT, LON)), "mask": (grid, np.add.outer(LAT, LON) + n), "version": ((), n)}}
+        {"extra": {"same": (grid, sums), "mask": (grid, sums + n), "version": ((), n)}}
         for n in (1, 2)
-    ]  # fmt: skip
+    ]
     paths = archive(tmp_path, [2, 3], options)
     zcs.index(paths, tmp_path / "all", concat_dim="time")
     check(tmp_path / "all", concatenated(paths, data_vars="different"))

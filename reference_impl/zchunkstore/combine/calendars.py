@@ -1,4 +1,4 @@
-"""CF time units and calendars. An instant is a Python integer of nanoseconds, which cannot overflow."""
+"""CF time units and calendars. An instant is a Python integer that counts nanoseconds."""
 
 import re
 from collections.abc import Mapping

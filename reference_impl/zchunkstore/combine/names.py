@@ -36,7 +36,7 @@ class NamePattern:
             expression += f"({_field(kind or '')}){_literal(after)}"
         if not self.kinds:
             raise InvalidArgumentError(
-                f"the pattern {text!r} has no field. Write it like 'run_{{member}}_{{time:%Y%m%d}}.nc'"
+                f"the pattern {text!r} has no field, such as {{member}} or {{time:%Y%m%d}}"
             )
         if expression.count("[^/]") > _MOST_WILDCARDS:
             raise InvalidArgumentError(f"a pattern may have {_MOST_WILDCARDS} wildcards at most")
