@@ -3,11 +3,14 @@
 import re
 import struct
 from collections.abc import Callable
+from itertools import islice
 
+from zchunkstore.dataset.keyed import walk
 from zchunkstore.formats.interface import Format
 from zchunkstore.formats.source_file import SourceFile
 
-_ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+ZARR_DOCUMENTS = ("zarr.json", ".zgroup", ".zarray", ".zmetadata")
+_FOLDER_MEMBERS_TRIED = 32
 
 
 def _scanner(module: str) -> str:
@@ -25,81 +28,102 @@ def _is_hdf5(file: SourceFile) -> bool:
 
 
 def _zip_names(file: SourceFile) -> list[str]:
+    """The members of a zip file. Of one that is cut short, the first, so that its scanner says so."""
     import zipfile
 
-    if not file.head.startswith(b"PK"):
+    if not file.head.startswith(b"PK\x03\x04"):
         return []
     with file.open() as handle:
         try:
             return zipfile.ZipFile(handle).namelist()
-        except zipfile.BadZipFile:
-            return []
+        except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError, OverflowError):
+            size = int.from_bytes(file.head[26:28], "little")
+            return [file.head[30 : 30 + size].decode(errors="replace")]
 
 
 def _is_zarr(file: SourceFile) -> bool:
     if file.is_folder:
-        return any(map(file.find, _ZARR_DOCUMENTS))
-    return any(name.rpartition("/")[2] in _ZARR_DOCUMENTS for name in _zip_names(file))
+        return any(map(file.find, ZARR_DOCUMENTS))
+    if file.name.endswith(".npz"):
+        return False
+    named = file.head.startswith(b"PK") and file.name.endswith(".zarr.zip")
+    return named or any(name.rpartition("/")[2] in ZARR_DOCUMENTS for name in _zip_names(file))
 
 
 def _is_numpy(file: SourceFile) -> bool:
     if file.is_folder:
         return any(name.endswith((".npy", ".npz")) for name in file.names() or ())
     return (
-        re.match(rb"\x93NUMPY|PK\x03\x04.{26}[^\0]*?\.npy|PK\x05\x06", file.head, re.DOTALL)
-        is not None
+        file.head.startswith(b"\x93NUMPY")
+        or (file.head.startswith(b"PK") and file.name.endswith(".npz"))
+        or any(name.endswith(".npy") for name in _zip_names(file))
     )
 
 
 def _is_safetensors(file: SourceFile) -> bool:
     if file.is_folder:
-        return any(".safetensors" in name for name in file.names() or ())
-    return re.match(rb'.{4}\0{4}\s*\{\s*["}]|\s*\{.*"weight_map"', file.head, re.DOTALL) is not None
+        return any(name.endswith(".safetensors") for name in file.names() or ())
+    is_index = file.name.endswith(".safetensors.index.json")
+    return is_index or _matches(rb'.{4}\0{4}\s*\{\s*["}]|\s*\{.*"weight_map"')(file)
 
 
 def _is_nifti(file: SourceFile) -> bool:
-    header = file.head[344:348] in (b"n+1\0", b"ni1\0") or file.head[4:8] in (b"n+2\0", b"ni2\0")
-    return header or (
-        file.name.endswith((".img", ".img.gz"))
-        and file.find(file.name.replace(".img", ".hdr")) is not None
-    )
+    if file.head[344:348] in (b"n+1\0", b"ni1\0") or file.head[4:8] in (b"n+2\0", b"ni2\0"):
+        return True
+    # Analyze has no signature but its header's size, and the image of a pair has none at all.
+    name = re.fullmatch(r"(?i)(.*)\.(hdr|img|nii)(\.gz)?", file.name)
+    if name is None:
+        return False
+    if name[2].lower() == "img":
+        if file.find(f"{name[1]}.hdr.gz"):
+            return True
+        file = file.find(f"{name[1]}.hdr") or file.find(f"{name[1]}.HDR") or file
+    return any(int.from_bytes(file.head[:4], order) in (348, 540) for order in ("little", "big"))
+
+
+def is_dicom_file(file: SourceFile) -> bool:
+    """Without a preamble, it starts with one of the first elements of group 2 or 8."""
+    first_element = rb"([\x02\x08]\0[\0-\x20]\0|\0\x08\0[\0-\x20])(UL|OB|CS|UI|DA|[^\0]\0\0\0)"
+    return file.head[128:132] == b"DICM" or _matches(first_element)(file)
 
 
 def _is_dicom(file: SourceFile) -> bool:
-    if file.is_folder:
-        members = (file.find(name) for name in (file.names() or [])[:16])
-        return any(member is not None and _is_dicom(member) for member in members)
-    return (
-        file.head[128:132] == b"DICM"
-        or re.match(rb"[\x02\x08]\0[\0-\x20]\0(UL|CS|UI|.\0\0\0)", file.head) is not None
-    )
+    if not file.is_folder:
+        return is_dicom_file(file)
+    names = islice(walk(file.fetcher, file.uri), _FOLDER_MEMBERS_TRIED)
+    return any((member := file.find(name)) and is_dicom_file(member) for name in names)
 
 
 def _is_sigmet(file: SourceFile) -> bool:
-    return file.size >= 6144 and struct.unpack_from("<h10xh", file.head) == (27, 26)
+    """A product header, and in it the configuration of a raw product."""
+    return file.size >= 26 and struct.unpack_from("<h10xh10xh", file.head) == (27, 26, 15)
 
 
 def _is_furuno(file: SourceFile) -> bool:
-    if file.size < 80:
+    """The size and version of the header, and a date."""
+    if file.size < 10:
         return False
-    size, version, year, month, day = struct.unpack_from("<HHHBB", file.head)
-    return (
-        version in (3, 10, 103)
-        and 80 <= size <= 512
-        and 2000 <= year < 2100
-        and 1 <= month <= 12
-        and day <= 31
-    )
+    size, version = struct.unpack_from("<HH", file.head)
+    year, month, day = struct.unpack_from("<HBB" if version == 10 else "<HHH", file.head, 4)
+    is_date = 1970 <= year < 2200 and 1 <= month <= 12 and 1 <= day <= 31
+    return version in (3, 10, 103) and 80 <= size <= 512 and is_date
 
 
 def _is_table(file: SourceFile) -> bool:
-    """Text has no signature, so its name must say so too. Otherwise pass format="csv"."""
-    return file.name.lower().removesuffix(".gz").endswith((".csv", ".tsv", ".tab", ".txt"))
+    """Text has no signature: either the name says so, or the lines have equally many cells."""
+    if file.name.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        return file.size > 0
+    if re.search(rb"[\0-\x08]|\A\s*[<{[]", file.head):
+        return False
+    lines = re.sub(rb'"[^"]*"', b"q", file.head).splitlines()
+    lines = [line for line in lines[: None if file.size == len(file.head) else -2] if line][-5:]
+    counts = ({line.count(delimiter) for line in lines} for delimiter in b",;\t|")
+    return len(lines) > 1 and any(len(seen) == 1 and 0 not in seen for seen in counts)
 
 
 NETCDF3 = Format(_matches(rb"CDF[\x01\x02\x05]"), _scanner("netcdf3"))
 HDF4 = Format(_matches(rb"\x0e\x03\x13\x01"), _scanner("hdf4"))
-TIFF = Format(_matches(rb"II[*+]\0|MM\0[*+]"), _scanner("tiff"))
+TIFF = Format(_matches(rb"II[*+]\0|MM\0[*+]"), _scanner("tiff"), options=("companions",))
 FITS = Format(_matches(rb"SIMPLE  ="), _scanner("fits"))
 DMRPP = Format(_matches(rb"[^\0]*<Dataset[^>]*dmrpp"), _scanner("dmrpp"))
 VRT = Format(_matches(rb"[^\0]*<VRTDataset"), _scanner("vrt"))
@@ -108,20 +132,22 @@ MATLAB = Format(
 )
 PARQUET = Format(_matches(rb"PAR[1E]"), _scanner("parquet"))
 JPEG2000 = Format(_matches(rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51"), _scanner("jpeg2000"))
-RAINBOW = Format(_matches(rb"\s*<volume "), _scanner("rainbow"))
-NEXRAD = Format(_matches(rb"AR2V|ARCHIVE2"), _scanner("nexrad"))
+RAINBOW = Format(
+    _matches(rb"\s*(<\?xml[^>]*>\s*)?<(volume|product) [^>]*datetime="), _scanner("radar.rainbow")
+)
+NEXRAD = Format(_matches(rb"AR2V|ARCHIVE2"), _scanner("radar.nexrad"))
 NUMPY = Format(_is_numpy, _scanner("npy"), priority=-2, folders=True)
 ZARR = Format(_is_zarr, _scanner("zarr_store"), priority=-1, folders=True)
-SAFETENSORS = Format(_is_safetensors, _scanner("safetensors"), priority=-2, folders=True)
+SAFETENSORS = Format(_is_safetensors, _scanner("safetensors"), priority=-1, folders=True)
 NIFTI = Format(_is_nifti, _scanner("nifti"), priority=-2)
 DICOM = Format(
     _is_dicom, _scanner("dicom"), priority=-3, folders=True, options=("identifying_tags",)
 )
-SIGMET = Format(_is_sigmet, _scanner("sigmet"), priority=-3)
-FURUNO = Format(_is_furuno, _scanner("furuno"), priority=-3)
+SIGMET = Format(_is_sigmet, _scanner("radar.sigmet"), priority=-3)
+FURUNO = Format(_is_furuno, _scanner("radar.furuno"), priority=-3)
 HDF5 = Format(_is_hdf5, _scanner("hdf5"), priority=-4)
 # A bulletin's header may come before the first message.
-GRIB = Format(_matches(rb".*?GRIB...[\x01\x02]"), _scanner("grib"), priority=-5)
+GRIB = Format(_matches(rb".*?GRIB...[\x01\x02]"), _scanner("grib"), priority=-5, options=("dtype",))
 CSV = Format(
     _is_table,
     _scanner("csv"),

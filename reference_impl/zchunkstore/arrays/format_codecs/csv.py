@@ -1,0 +1,91 @@
+"""One column of a block of delimited rows, parsed by pyarrow."""
+
+import codecs
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
+from zchunkstore.core.documents import Json
+from zchunkstore.core.errors import CorruptChunkError, needs_extra
+from zchunkstore.core.ranges import Buffer, Values
+
+with needs_extra("tables"):
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv
+
+MAX_COLUMNS = 2**16
+MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "None"]
+"""What counts as no value, in any column but one of text."""
+
+
+def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> Any:
+    """A table of the columns that `types` lists by number."""
+    return pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(data)),
+        pyarrow.csv.ReadOptions(
+            column_names=[str(number) for number in range(configuration["columns"])],
+            encoding=configuration.get("encoding", "utf8"),
+            block_size=min(4 * len(data) + 64, 2**31 - 1),
+            use_threads=False,
+        ),
+        pyarrow.csv.ParseOptions(delimiter=configuration["delimiter"], newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types={str(number): kind for number, kind in types.items()},
+            include_columns=[str(number) for number in types],
+            null_values=MISSING,
+            decimal_point=configuration.get("decimal", "."),
+        ),
+    )
+
+
+def stated(texts: Any) -> Any:
+    """The cells without the spaces around them, and null where they hold no value."""
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.is_in(texts, pa.array(MISSING)), None, texts)
+
+
+class CsvColumn(ArrayCodec):
+    def __init__(self, configuration: Json, spec: ChunkSpec) -> None:
+        super().__init__(configuration, spec)
+        self.column, kind = int(configuration["column"]), spec.dtype.kind
+        if not 0 <= self.column < configuration["columns"] <= MAX_COLUMNS or kind not in "biufMT":
+            raise ValueError("the column is out of range, or of a type that text cannot hold")
+        codecs.lookup(configuration.get("encoding", "utf8"))
+        self.type = pa.string() if kind == "T" else pa.from_numpy_dtype(spec.dtype)
+        if configuration.get("boolean"):
+            self.type = pa.bool_()
+        elif configuration.get("zoned"):
+            self.type = pa.timestamp(self.type.unit, "UTC")
+
+    def decode(self, data: Buffer) -> Values:
+        column, rows = self._typed(data), math.prod(self.spec.shape)
+        if len(column) != rows:
+            raise CorruptChunkError(f"it holds {len(column)} rows, not {rows}")
+        if column.null_count and self.spec.dtype.kind in "biu":
+            raise CorruptChunkError(f"it has an empty cell, which {self.spec.dtype} cannot hold")
+        if self.spec.dtype.kind == "f":
+            column = column.cast(pa.from_numpy_dtype(self.spec.dtype))
+        return np.asarray(column).astype(self.spec.dtype, copy=False)
+
+    def _typed(self, data: Buffer) -> Any:
+        settings = self.configuration
+        if "thousands" not in settings:
+            try:
+                return parse_rows(data, settings, {self.column: self.type}).column(0)
+            except pa.ArrowInvalid:
+                pass  # The parser's own conversion is quicker, but takes fewer spellings.
+        texts = stated(parse_rows(data, settings, {self.column: pa.string()}).column(0))
+        if "thousands" in settings:
+            texts = pc.replace_substring(texts, settings["thousands"], "")
+        if self.spec.dtype.kind in "iuf":
+            texts = pc.utf8_ltrim(
+                pc.replace_substring(texts, settings.get("decimal", "."), "."), "+"
+            )
+        return texts.cast(self.type)
+
+
+CODEC = CsvColumn
