@@ -52,8 +52,7 @@ def test_truncated(name, kept, tmp_path):
 
 @pytest.mark.parametrize(
     "format",
-    ["numpy", "zarr", "safetensors", "nifti", "matlab", "dicom", "parquet", "csv"]
-    + ["rainbow", "nexrad", "sigmet", "furuno"],
+    ["numpy", "zarr", *(name for name in SAMPLES if name not in ("npy", "npz", "zarr_zip"))],
 )
 def test_mislabelled(format, tmp_path):
     (tmp_path / "noise").write_bytes(np.random.default_rng(0).bytes(20_000))

@@ -28,7 +28,7 @@ def _is_hdf5(file: SourceFile) -> bool:
 
 
 def _zip_names(file: SourceFile) -> list[str]:
-    """The members of a zip file. Of one that is cut short, the first, so that its scanner says so."""
+    """The members of a zip file. If it is cut short, the first, so that a scanner says so."""
     import zipfile
 
     if not file.head.startswith(b"PK\x03\x04"):
@@ -123,7 +123,10 @@ def _is_table(file: SourceFile) -> bool:
 
 NETCDF3 = Format(_matches(rb"CDF[\x01\x02\x05]"), _scanner("netcdf3"))
 HDF4 = Format(_matches(rb"\x0e\x03\x13\x01"), _scanner("hdf4"))
-TIFF = Format(_matches(rb"II[*+]\0|MM\0[*+]"), _scanner("tiff"), options=("companions",))
+# The preamble of a DICOM file may be a TIFF header.
+TIFF = Format(
+    _matches(rb"(?!.{128}DICM)(II[*+]\0|MM\0[*+])"), _scanner("tiff"), options=("companions",)
+)
 FITS = Format(_matches(rb"SIMPLE  ="), _scanner("fits"))
 DMRPP = Format(_matches(rb"[^\0]*<Dataset[^>]*dmrpp"), _scanner("dmrpp"))
 VRT = Format(_matches(rb"[^\0]*<VRTDataset"), _scanner("vrt"))

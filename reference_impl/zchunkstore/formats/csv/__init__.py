@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -31,9 +32,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     blocks = _blocks(file, row_bounds(file, dialect), size)
     columns = [Evidence() for _ in dialect.names]
     for at in range(0, len(blocks), CORES):
-        seen = run_all(
-            lambda b: _examine(file, dialect, b, columns), blocks[at : at + CORES], CORES
-        )
+        seen = run_all(partial(_examine, file, dialect, columns), blocks[at : at + CORES], CORES)
         columns = [Evidence.joined(each) for each in zip(*seen, strict=True)]
     mark = decimal_mark(columns, dialect)
     rows = sum(block.shape[0] for block in blocks)
@@ -65,7 +64,7 @@ def _blocks(file: SourceFile, bounds: Any, size: int) -> list[Block]:
 
 
 def _examine(
-    file: SourceFile, dialect: Dialect, block: Block, so_far: Sequence[Evidence]
+    file: SourceFile, dialect: Dialect, so_far: Sequence[Evidence], block: Block
 ) -> list[Evidence]:
     data = file.read(block.offset, block.size)
     try:

@@ -11,50 +11,16 @@ with needs_extra("dicom"):
 
 _TECHNICAL = frozenset(
     tag_for_keyword(keyword)
-    for keyword in [
-        "SOPClassUID",
-        "Modality",
-        "ImageType",
-        "Rows",
-        "Columns",
-        "NumberOfFrames",
-        "SamplesPerPixel",
-        "PhotometricInterpretation",
-        "BitsAllocated",
-        "BitsStored",
-        "HighBit",
-        "PixelRepresentation",
-        "PixelPaddingValue",
-        "PixelSpacing",
-        "ImagerPixelSpacing",
-        "PixelAspectRatio",
-        "SliceThickness",
-        "SpacingBetweenSlices",
-        "SliceLocation",
-        "ImagePositionPatient",
-        "ImageOrientationPatient",
-        "PatientPosition",
-        "RescaleSlope",
-        "RescaleIntercept",
-        "RescaleType",
-        "Units",
-        "WindowCenter",
-        "WindowWidth",
-        "LossyImageCompression",
-        "SeriesNumber",
-        "AcquisitionNumber",
-        "InstanceNumber",
-        "FrameTime",
-        "KVP",
-        "RepetitionTime",
-        "EchoTime",
-        "InversionTime",
-        "FlipAngle",
-        "MagneticFieldStrength",
-        "DoseUnits",
-        "DoseGridScaling",
-        "GridFrameOffsetVector",
-    ]
+    for keyword in """
+    SOPClassUID Modality ImageType Rows Columns NumberOfFrames SamplesPerPixel
+    PhotometricInterpretation BitsAllocated BitsStored HighBit PixelRepresentation
+    PixelPaddingValue PixelSpacing ImagerPixelSpacing PixelAspectRatio SliceThickness
+    SpacingBetweenSlices SliceLocation ImagePositionPatient ImageOrientationPatient
+    PatientPosition RescaleSlope RescaleIntercept RescaleType Units WindowCenter WindowWidth
+    LossyImageCompression SeriesNumber AcquisitionNumber InstanceNumber FrameTime KVP
+    RepetitionTime EchoTime InversionTime FlipAngle MagneticFieldStrength DoseUnits
+    DoseGridScaling GridFrameOffsetVector
+""".split()  # noqa: SIM905
 )
 _BINARY = ("SQ", "OB", "OW", "OF", "OD", "OL", "OV", "UN")
 

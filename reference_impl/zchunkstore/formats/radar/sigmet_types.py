@@ -1,96 +1,13 @@
 """Sigmet's data types: their names, and how those with a linear scale are decoded."""
 
-_NAMES = [
-    "XHDR",
-    "DBT",
-    "DBZ",
-    "VEL",
-    "WIDTH",
-    "ZDR",
-    "ORAIN",
-    "DBZC",
-    "DBT2",
-    "DBZ2",
-    "VEL2",
-    "WIDTH2",
-    "ZDR2",
-    "RAINRATE2",
-    "KDP",
-    "KDP2",
-    "PHIDP",
-    "VELC",
-    "SQI",
-    "RHOHV",
-    "RHOHV2",
-    "DBZC2",
-    "VELC2",
-    "SQI2",
-    "PHIDP2",
-    "LDRH",
-    "LDRH2",
-    "LDRV",
-    "LDRV2",
-    "FLAGS",
-    "FLAGS2",
-    "FLOAT32",
-    "HEIGHT",
-    "VIL2",
-    "RAW",
-    "SHEAR",
-    "DIVERGE2",
-    "FLIQUID2",
-    "USER",
-    "OTHER",
-    "DEFORM2",
-    "VVEL2",
-    "HVEL2",
-    "HDIR2",
-    "AXDIL2",
-    "TIME2",
-    "RHOH",
-    "RHOH2",
-    "RHOV",
-    "RHOV2",
-    "PHIH",
-    "PHIH2",
-    "PHIV",
-    "PHIV2",
-    "USER2",
-    "HCLASS",
-    "HCLASS2",
-    "ZDRC",
-    "ZDRC2",
-    "TEMPERATURE16",
-    "VIR16",
-    "DBTV8",
-    "DBTV16",
-    "DBZV8",
-    "DBZV16",
-    "SNR8",
-    "SNR16",
-    "ALBEDO8",
-    "ALBEDO16",
-    "VILD16",
-    "TURB16",
-    "DBTE8",
-    "DBTE16",
-    "DBZE8",
-    "DBZE16",
-    "PMI8",
-    "PMI16",
-    "LOG8",
-    "LOG16",
-    "CSP8",
-    "CSP16",
-    "CCOR8",
-    "CCOR16",
-    "AH8",
-    "AH16",
-    "AV8",
-    "AV16",
-    "AZDR8",
-    "AZDR16",
-]
+_NAMES = """
+    XHDR DBT DBZ VEL WIDTH ZDR ORAIN DBZC DBT2 DBZ2 VEL2 WIDTH2 ZDR2 RAINRATE2 KDP KDP2 PHIDP VELC
+    SQI RHOHV RHOHV2 DBZC2 VELC2 SQI2 PHIDP2 LDRH LDRH2 LDRV LDRV2 FLAGS FLAGS2 FLOAT32 HEIGHT
+    VIL2 RAW SHEAR DIVERGE2 FLIQUID2 USER OTHER DEFORM2 VVEL2 HVEL2 HDIR2 AXDIL2 TIME2 RHOH RHOH2
+    RHOV RHOV2 PHIH PHIH2 PHIV PHIV2 USER2 HCLASS HCLASS2 ZDRC ZDRC2 TEMPERATURE16 VIR16 DBTV8
+    DBTV16 DBZV8 DBZV16 SNR8 SNR16 ALBEDO8 ALBEDO16 VILD16 TURB16 DBTE8 DBTE16 DBZE8 DBZE16 PMI8
+    PMI16 LOG8 LOG16 CSP8 CSP16 CCOR8 CCOR16 AH8 AH16 AV8 AV16 AZDR8 AZDR16
+""".split()  # noqa: SIM905
 SIGNED = frozenset(
     f"DB_{n}" for n in ["KDP", "DIVERGE2", "DEFORM2", "VVEL2", "HVEL2", "HDIR2", "AXDIL2"]
 )
@@ -119,7 +36,7 @@ def type_name(number: int) -> str:
 
 
 def scale_and_offset(name: str, nyquist: float, unfolding: int) -> tuple[float, float] | None:
-    """`nyquist` is that of one pulse rate. With two rates, velocities reach `unfolding` times it."""
+    """`nyquist` is for one pulse rate. With two, velocities reach `unfolding` times it."""
     by_nyquist = {"DB_VEL": (128, nyquist * unfolding / 127), "DB_WIDTH": (0, nyquist / 256)}
     if found := by_nyquist.get(name) or _ZERO_AND_STEP.get(name):
         zero, step = found
