@@ -1,0 +1,185 @@
+"""Dimension names and lengths, worked out as the netCDF library does."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from h5py import h5a, h5s, h5t
+
+from zchunkstore.core.grid import grid_shape
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.manifest import Manifest, Part
+from zchunkstore.core.table import ChunkTable
+from zchunkstore.dataset.datatypes import scalar_json
+from zchunkstore.dataset.virtual import VirtualArray
+from zchunkstore.formats.hdf5.attributes import read_values
+from zchunkstore.formats.hdf5.tree import Node, Tree
+from zchunkstore.formats.windows import clipped
+
+Finish = Callable[[VirtualArray, dict[str, Any]], VirtualArray]
+
+_NETCDF_FILLS = {
+    "int8": -127, "uint8": 255, "int16": -32767, "uint16": 65535, "int32": -2147483647,
+    "uint32": 4294967295, "int64": -9223372036854775806, "uint64": 18446744073709551614,
+    "float32": 9.969209968386869e36, "float64": 9.969209968386869e36,
+}  # fmt: skip
+_PLAIN_TYPES = (h5t.TypeIntegerID, h5t.TypeFloatID, h5t.TypeStringID)
+
+
+@dataclass(eq=False)
+class _Dimension:
+    name: str
+    length: int
+    unlimited: bool
+    shared_length: bool = False
+    """netCDF's unlimited dimensions are as long as the longest variable on them."""
+
+
+class _Variable:
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        space = node.id.get_space()
+        shape = space.shape
+        self.shape: Shape = (0,) if shape is None else shape
+        most = space.get_simple_extent_dims(True) if shape else self.shape
+        self.unlimited = [length in (0, h5s.UNLIMITED) for length in most]
+        self.dims: list[_Dimension | None] = [None] * len(self.shape)
+
+
+def apply_dimensions(tree: Tree, root: Node) -> Iterator[tuple[Node, Finish]]:
+    """Each variable, and the function that gives its array dimensions and attributes."""
+    groups = {group: [_Variable(node) for node in group.datasets] for group in root.groups_below()}
+    variables = [variable for members in groups.values() for variable in members]
+    scales = _scales(variables, "_NCProperties" in root.attributes)
+    numbered = _numbered(variables, scales)
+    for variable in variables:
+        _attach(tree, variable, scales, numbered)
+    own = {
+        group: [scales[v.node.file, v.node.address] for v in members if _is_dimension(v)]
+        for group, members in groups.items()
+    }
+    count = len(scales)
+    # netCDF numbers the innermost groups first, and does not see datasets of other types.
+    for plain in (True, False):
+        for group in _innermost_first(root):
+            for variable in groups[group]:
+                if None in variable.dims and plain == _has_plain_type(variable):
+                    count += _invent(variable, own[group], count)
+    for variable in variables:
+        if not variable.node.is_only_a_dimension:
+            yield variable.node, partial(_finish, [d for d in variable.dims if d])
+
+
+def _is_dimension(variable: _Variable) -> bool:
+    return variable.node.is_scale and bool(variable.shape)
+
+
+def _has_plain_type(variable: _Variable) -> bool:
+    return isinstance(variable.node.id.get_type(), _PLAIN_TYPES)
+
+
+def _scales(variables: list[_Variable], netcdf: bool) -> dict[Any, _Dimension]:
+    scales: dict[Any, _Dimension] = {}
+    for variable in filter(_is_dimension, variables):
+        node, unlimited = variable.node, variable.unlimited[0]
+        shared = netcdf or node.is_only_a_dimension or "_Netcdf4Dimid" in node.attributes
+        length = 0 if unlimited and node.is_only_a_dimension else variable.shape[0]
+        dimension = _Dimension(node.name, length, unlimited, shared and unlimited)
+        scales.setdefault((node.file, node.address), dimension)
+    return scales
+
+
+def _numbered(variables: list[_Variable], scales: dict[Any, _Dimension]) -> dict[Any, _Dimension]:
+    """Dimensions by netCDF's own number, where that is not in doubt."""
+    pairs = {
+        ((v.node.file, int(number)), scales[v.node.file, v.node.address])
+        for v in filter(_is_dimension, variables)
+        if isinstance(number := v.node.attributes.get("_Netcdf4Dimid"), np.integer)
+    }
+    uses = Counter(key for key, _ in pairs)
+    return {key: dimension for key, dimension in pairs if uses[key] == 1}
+
+
+def _attach(
+    tree: Tree, variable: _Variable, scales: dict[Any, _Dimension], numbered: dict[Any, _Dimension]
+) -> None:
+    node = variable.node
+    numbers = np.ravel(node.attributes.get("_Netcdf4Coordinates", ())).tolist()
+    found = [numbered.get((node.file, number)) for number in numbers]
+    if len(found) != len(variable.shape) or None in found:
+        found = [
+            scales.get((scale.file, scale.address)) if scale else None
+            for scale in _attached_scales(tree, variable)
+        ]
+    if _is_dimension(variable):
+        found[0] = scales[node.file, node.address]
+    for at, (dimension, length) in enumerate(zip(found, variable.shape, strict=True)):
+        if dimension and dimension.shared_length and not node.is_only_a_dimension:
+            dimension.length = max(dimension.length, length)
+        if dimension and (dimension.shared_length or dimension.length == length):
+            variable.dims[at] = dimension
+
+
+def _attached_scales(tree: Tree, variable: _Variable) -> list[Node | None]:
+    node, rank = variable.node, len(variable.shape)
+    if h5a.exists(node.id, b"DIMENSION_LIST"):
+        attribute = h5a.open(node.id, b"DIMENSION_LIST")
+        kind = attribute.get_type()
+        if isinstance(kind, h5t.TypeVlenID) and attribute.shape == (rank,):
+            lists = read_values(attribute, kind, -1)
+            return [tree.target(node.file, each[-1]) if len(each) else None for each in lists]
+    return [None] * rank
+
+
+def _innermost_first(group: Node) -> Iterator[Node]:
+    for member in group.groups:
+        yield from _innermost_first(member)
+    yield group
+
+
+def _invent(variable: _Variable, known: list[_Dimension], count: int) -> int:
+    """Give each unnamed axis a dimension of the group that fits it. Returns how many were new."""
+    before = len(known)
+    for at, wanted in enumerate(zip(variable.shape, variable.unlimited, strict=True)):
+        if variable.dims[at] is None:
+            fitting = (d for d in known if (d.length, d.unlimited) == wanted)
+            dimension = next((d for d in fitting if d not in variable.dims), None)
+            if dimension is None:
+                dimension = _Dimension(f"phony_dim_{count + len(known) - before}", *wanted)
+                known.append(dimension)
+            variable.dims[at] = dimension
+    return len(known) - before
+
+
+def _finish(dims: list[_Dimension], array: VirtualArray, attrs: dict[str, Any]) -> VirtualArray:
+    metadata = array.metadata
+    # An element that is itself an array adds dimensions.
+    inner = metadata.shape[len(dims) :]
+    names = [d.name for d in dims] + [f"element_{at}_{n}" for at, n in enumerate(inner)]
+    metadata = replace(metadata, dimension_names=names, attributes={**attrs, **metadata.attributes})
+    array = VirtualArray(metadata, array.manifest)
+    shape = (*(dimension.length for dimension in dims), *inner)
+    return array if shape == metadata.shape else _lengthened(array, shape)
+
+
+def _lengthened(array: VirtualArray, shape: Shape) -> VirtualArray:
+    """Past its own end a variable holds netCDF's fill value, whatever its last chunk holds."""
+    metadata, old = array.metadata, array.metadata.shape
+    chunks = clipped(array.manifest.chunks.load(), grid_shape(shape, metadata.chunk_shape))
+    fill = metadata.attributes.get("_FillValue", _NETCDF_FILLS.get(metadata.dtype.name))
+    if fill is None or np.size(fill) != 1 or metadata.dtype.kind in "VO":
+        fill = metadata.fill_value
+    parts = list(array.manifest.parts)
+    for at, (length, wanted) in enumerate(zip(old, shape, strict=True)):
+        extent = (*shape[:at], wanted - length, *shape[at + 1 :])
+        if 0 not in extent:
+            origin = tuple(length if axis == at else 0 for axis in range(len(shape)))
+            steps = metadata.chunk_shape
+            nothing = ChunkTable.build(grid_shape(extent, steps))
+            parts.append(
+                Part(origin, extent, steps, nothing, fill_value=scalar_json(fill, metadata.dtype))
+            )
+    return VirtualArray(replace(metadata, shape=shape), Manifest(chunks, parts))

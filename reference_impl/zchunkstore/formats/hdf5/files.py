@@ -1,0 +1,123 @@
+"""Open HDF5 files, and the links within and between them.
+
+Links are followed here and never by HDF5, which would look for other files on the local disk.
+"""
+
+import os
+import posixpath
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any
+
+from h5py import h5f, h5fd, h5g, h5l, h5o, h5p
+
+from zchunkstore.formats.source_file import SourceFile
+from zchunkstore.sources.local import to_uri
+
+Identifier = Any
+"""One of h5py's low-level objects, which cost a fraction of its high-level ones."""
+
+_LINKS_FOLLOWED = 16
+
+
+class File:
+    def __init__(self, source: SourceFile, resources: ExitStack) -> None:
+        self.source = source
+        if source.local_path:
+            self.id = h5f.open(os.fsencode(source.local_path), h5f.ACC_RDONLY)
+        else:
+            access = h5p.create(h5p.FILE_ACCESS)
+            access.set_fileobj_driver(h5fd.fileobj_driver, resources.enter_context(source.open()))
+            self.id = h5f.open(source.uri.encode(), h5f.ACC_RDONLY, access)
+        resources.callback(self._close)
+        self.root = h5g.open(self.id, b"/")
+
+    def _close(self) -> None:
+        self.id._close_open_objects(h5f.OBJ_LOCAL | ~h5f.OBJ_FILE)
+        self.id.close()
+
+    @cached_property
+    def user_block(self) -> int:
+        """Addresses in the file count from the end of this."""
+        return int(self.id.get_create_plist().get_userblock())
+
+    @cached_property
+    def sizes(self) -> tuple[int, int]:
+        """How many bytes an address and a length take."""
+        return self.id.get_create_plist().get_sizes()  # type: ignore[no-any-return]
+
+
+def address(identifier: Identifier) -> int:
+    """Where an object's header is. It tells objects of one file apart."""
+    low, high = h5g.get_objinfo(identifier).objno
+    return int(low | high << 32)
+
+
+class Files:
+    """The file being scanned, and those that it points to."""
+
+    def __init__(self, source: SourceFile) -> None:
+        self.resources = ExitStack()
+        self._open: dict[str, File] = {}
+        try:
+            self.main = self.open(source)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self.resources.close()
+
+    def open(self, source: SourceFile) -> File:
+        if source.uri not in self._open:
+            self._open[source.uri] = File(source, self.resources)
+        return self._open[source.uri]
+
+    def follow(
+        self, file: File, group: Identifier, path: bytes, budget: list[int] | None = None
+    ) -> tuple[File, Identifier] | None:
+        """The object at `path`, or None if a link on the way dangles or runs in a circle."""
+        budget = budget or [_LINKS_FOLLOWED]
+        found: tuple[File, Identifier] | None = file, file.root if path[:1] == b"/" else group
+        for name in path.split(b"/"):
+            if found is not None and name not in (b"", b"."):
+                found = self._step(*found, name, budget)
+        return found
+
+    def _step(
+        self, file: File, group: Identifier, name: bytes, budget: list[int]
+    ) -> tuple[File, Identifier] | None:
+        if not isinstance(group, h5g.GroupID) or not group.links.exists(name):
+            return None
+        kind = group.links.get_info(name).type
+        if kind == h5l.TYPE_HARD:
+            return file, h5o.open(group, name)
+        budget[0] -= 1
+        if budget[0] < 0 or kind not in (h5l.TYPE_SOFT, h5l.TYPE_EXTERNAL):
+            return None
+        target = group.links.get_val(name)
+        if kind == h5l.TYPE_SOFT:
+            return self.follow(file, group, target, budget)
+        return self.follow_into(file, os.fsdecode(target[0]), target[1], budget)
+
+    def follow_into(
+        self, file: File, name: str, path: bytes, budget: list[int] | None = None
+    ) -> tuple[File, Identifier] | None:
+        """The object at `path` in the file that `file` calls `name`."""
+        source = file.source if name == "." else find_file(file.source, name)
+        if source is None:
+            return None
+        other = self.open(source)
+        return self.follow(other, other.root, path, budget)
+
+
+def find_file(source: SourceFile, name: str) -> SourceFile | None:
+    """A file that `source` names: as it is named, or else beside `source`, as HDF5 looks."""
+    name = name.replace("\\", "/")
+    if source.local_path:
+        path = os.path.join(os.path.dirname(source.local_path), name)
+        if os.path.isfile(path):
+            return SourceFile.at(source.fetcher, to_uri(os.path.normpath(path)))
+    elif not posixpath.isabs(name) and (found := source.find(posixpath.normpath(name))):
+        return found
+    return source.find(posixpath.basename(name))
