@@ -1,9 +1,11 @@
 """Arrays that compress as measurements do, and a server to put them behind."""
 
 import multiprocessing
+import os
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from email.utils import formatdate
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,18 @@ def _serve(listener: socket.socket, folder: Path, latency: float) -> None:
 
     async def answer(request: web.Request) -> web.StreamResponse:
         await asyncio.sleep(latency)
-        return web.FileResponse(folder / request.match_info["name"])
+        # Plain reads, since FileResponse's threads would take the CPU from the client.
+        with (folder / request.match_info["name"]).open("rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            start, stop, _ = request.http_range.indices(status.st_size)
+            body = os.pread(file.fileno(), stop - start, start)
+        headers = {"ETag": f'"{status.st_mtime_ns}"', "Accept-Ranges": "bytes"}
+        headers["Last-Modified"] = formatdate(status.st_mtime, usegmt=True)
+        if "Range" in request.headers:
+            headers["Content-Range"] = f"bytes {start}-{stop - 1}/{status.st_size}"
+        return web.Response(
+            body=body, status=206 if "Range" in request.headers else 200, headers=headers
+        )
 
     application = web.Application()
     application.router.add_get("/{name:.*}", answer)

@@ -90,16 +90,20 @@ def virtual_arrays(path: Path, url: str) -> dict[str, Any]:
     }
 
 
-def zarr_readers(arrays: dict[str, Any], key: Any) -> dict[str, Callable[[], Any]]:
+def zarr_readers(
+    arrays: dict[str, Any], key: Any, raised: bool = True
+) -> dict[str, Callable[[], Any]]:
     """Reads with zarr's default concurrency, and with it raised."""
 
-    def raised(array: Any) -> Any:
+    def at_once(array: Any) -> Any:
         with zarr.config.set({"async.concurrency": RAISED_CONCURRENCY}):
             return array[key]
 
     readers = {name: lambda array=array: array[key] for name, array in arrays.items()}
+    if not raised:
+        return readers
     return readers | {
-        f"{name} (128 at once)": lambda a=array: raised(a) for name, array in arrays.items()
+        f"{name} (128 at once)": lambda a=array: at_once(a) for name, array in arrays.items()
     }
 
 

@@ -30,12 +30,16 @@ class Case:
         self.on_our_store = zarr.open_array(zcs.FileChunkStore(target), path="v", mode="r")
         self.virtual = peers.virtual_arrays(path, self.url)
 
-    def job(self, name: str, key: Any, target: float, *, through_xarray: bool = True) -> Job:
+    def job(
+        self, name: str, key: Any, target: float, *, xarray_too: bool = True, raised: bool = True
+    ) -> Job:
         ours = {"open": lambda: self.array[key], "xarray": lambda: self.variable[key].values}
-        others = {"h5py": peers.h5py_reader(self.url, key)} | peers.zarr_readers(self.virtual, key)
+        others = {"h5py": peers.h5py_reader(self.url, key)} | peers.zarr_readers(
+            self.virtual, key, raised
+        )
         return Job(
             name,
-            ours if through_xarray else {"open": ours["open"]},
+            ours if xarray_too else {"open": ours["open"]},
             others,
             equal_to(self.values[key]),
             target,
@@ -57,14 +61,13 @@ def jobs(folder: Path) -> Iterator[Job]:
     small = write_hdf5(folder / "small.h5", values, chunks=(1, 64, 64), **SHUFFLED)
     case = Case(small, values)
     yield case.job("100 MB whole, 16 KB gzip chunks", ..., 2)
-    yield case.job(
-        "One pixel through 48 small chunks", np.s_[:, 300, 400], 1.5, through_xarray=False
-    )
-    yield case.zarr_job("1,560 chunks of 16 KB", np.s_[:12])
+    yield case.job("One pixel through 48 small chunks", np.s_[:, 300, 400], 1.5, xarray_too=False)
+    yield case.zarr_job("520 chunks of 16 KB", np.s_[:4])
     with served(folder) as url:
         case = Case(small, values, f"{url}/small.h5")
         yield case.job("HTTP at 20 ms: 1,560 neighbouring chunks", np.s_[:12], 3)
-        yield case.job("HTTP at 20 ms: 48 scattered chunks", np.s_[:, 300, 400], 2)
+        yield case.job("HTTP at 20 ms: 48 scattered chunks", np.s_[:, 300, 400], 2, raised=False)
+        yield case.job("The same, with the peers' concurrency raised", np.s_[:, 300, 400], 2)
         yield case.zarr_job("HTTP at 20 ms, 130 chunks", 5)
 
     case = Case(write_hdf5(folder / "large.h5", values, chunks=(1, 640, 832), **SHUFFLED), values)

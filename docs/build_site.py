@@ -58,7 +58,8 @@ def describe(name: str, thing: Any, level: str) -> str:
             f"```python\n{name}{inspect.Signature(parameters)}\n```\n\n",
         )
     documented = callable(thing) or isinstance(thing, property)
-    text = f"{level} {name}\n\n{signature}{inspect.cleandoc(thing.__doc__ or '') if documented else repr(thing)}\n\n"
+    summary = inspect.cleandoc(thing.__doc__ or "") if documented else repr(thing)
+    text = f"{level} {name}\n\n{signature}{summary}\n\n"
     for member, value in vars(thing).items() if inspect.isclass(thing) else ():
         if (
             not member.startswith("_")
@@ -93,15 +94,17 @@ def chart(page: str) -> str:
         shapes.append(f'<path d="M{x(tick)} 22V{height - 22}" stroke="#ccc"/>')
         shapes.append(f'<text x="{x(tick)}" y="{height - 6}" text-anchor="middle">{tick}x</text>')
     for number, (job, through, ratio) in enumerate(rows):
+        label = html.escape(f"{job} ({through})")
         y, (left, right) = 26 + 20 * number, sorted((x(1), x(float(ratio))))
-        shapes.append(
-            f'<text x="450" y="{y + 12}" text-anchor="end">{html.escape(f"{job} ({through})")}</text>'
-        )
+        shapes.append(f'<text x="450" y="{y + 12}" text-anchor="end">{label}</text>')
         shapes.append(
             f'<rect x="{left}" y="{y}" width="{right - left}" height="15" fill="#2980b9"/>'
         )
         shapes.append(f'<text x="{right + 4}" y="{y + 12}">{ratio}x</text>')
-    return f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" '
+        f'font-family="sans-serif" font-size="12">{"".join(shapes)}</svg>'
+    )
 
 
 def navigation(pages: Path) -> list[Any]:

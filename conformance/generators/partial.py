@@ -89,13 +89,20 @@ def _uncompressed(suite: Suite, raw: bytes) -> None:
     }
     s = np.s_
     reads = [
-        ("c", "plane", s[2,], plane), ("c", "last-element", s[3, 95, 127], 8), ("c", "series", s[:, 50, 7], 32),
-        ("c", "column", s[1, :, 5], plane), ("c", "steps", s[1::2, 3:40:9, ::50], 2 * 37 * 1024),
-        ("c", "listed", ([3, 0], [4, 9], s[120:]), 12 * 1024), ("big-endian", "row", s[1, 2], 1024),
-        ("f", "plane", s[:, :, 2], plane), ("f", "series", s[7, 50, :], 32), ("turned", "row", s[:, 2, 9], 1024),
-        ("two-transposes", "row", s[5:99:3, 2, 9], 1024), ("shuffled", "plane", s[9,], 24 * 1024),
+        ("c", "plane", s[2,], plane),
+        ("c", "last-element", s[3, 95, 127], 8),
+        ("c", "series", s[:, 50, 7], 32),
+        ("c", "column", s[1, :, 5], plane),
+        ("c", "steps", s[1::2, 3:40:9, ::50], 2 * 37 * 1024),
+        ("c", "listed", ([3, 0], [4, 9], s[120:]), 12 * 1024),
+        ("big-endian", "row", s[1, 2], 1024),
+        ("f", "plane", s[:, :, 2], plane),
+        ("f", "series", s[7, 50, :], 32),
+        ("turned", "row", s[:, 2, 9], 1024),
+        ("two-transposes", "row", s[5:99:3, 2, 9], 1024),
+        ("shuffled", "plane", s[9,], 24 * 1024),
         ("shuffled", "element", s[15, 95, 127], 2),
-    ]  # fmt: skip
+    ]
     for layout, name, key, needed in reads:
         values, codecs = stored[layout]
         what = f"A {name} of an uncompressed chunk, stored as: {layout}."

@@ -1,4 +1,4 @@
-"""Cases for compressed streams and seek points. Deflate is written by hand to fix its bit offsets."""
+"""Cases for compressed streams and seek points. Hand-made deflate fixes the bit offsets."""
 
 import bz2
 import gzip

@@ -49,7 +49,8 @@ MUTANTS = [
         "inflating stops early",
         "arrays/codecs/compressors.py",
         "return super().decode_part(stored, ranges, size)",
-        "return [__import__('zlib').decompressobj(47).decompress(stored.whole(), at + n)[at:] for at, n in ranges]",
+        "return [__import__('zlib').decompressobj(47)"
+        ".decompress(stored.whole(), at + n)[at:] for at, n in ranges]",
     ),
     Mutant(
         "PAR-008",

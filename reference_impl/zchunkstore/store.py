@@ -12,7 +12,7 @@ from zchunkstore.core.ranges import clamp
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.keyspace.batching import Batcher
 from zchunkstore.keyspace.keys import KeySpace
-from zchunkstore.keyspace.zarr_codecs import register_with_zarr
+from zchunkstore.keyspace.zarr_codecs import name_for_zarr
 from zchunkstore.sources.fetcher import Access
 from zchunkstore.sources.local import Location
 
@@ -38,7 +38,7 @@ class FileChunkStore(Store):
         hierarchy = Hierarchy(
             location, Access(storage_options, allow, source, mirrors), strict=strict
         )
-        self.keys = KeySpace(hierarchy, prepare_codec=register_with_zarr)
+        self.keys = KeySpace(hierarchy, name_for_zarr)
         self._batcher = Batcher()
 
     async def get(

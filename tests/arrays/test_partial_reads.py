@@ -65,7 +65,7 @@ def test_values_and_cost(tmp_path, monkeypatch, name):
     monkeypatch.setattr(
         LocalBackend,
         "read",
-        lambda self, uri, ranges: seen.extend(ranges) or real(self, uri, ranges),
+        lambda *call: seen.extend(call[2]) or real(*call),
     )
     array[17]
     assert sorted(seen) == sorted((request.offset, request.size) for request in explained.requests)

@@ -56,7 +56,7 @@ def test_zarr_reads_only_the_blocks_needed(tmp_path, monkeypatch, through_manife
     monkeypatch.setattr(
         LocalBackend,
         "read",
-        lambda self, uri, ranges: seen.extend(ranges) or real(self, uri, ranges),
+        lambda *call: seen.extend(call[2]) or real(*call),
     )
     np.testing.assert_array_equal(array[40, 3:], values[40, 3:])
     assert 0 < sum(size for _, size in seen) < values.nbytes / 16

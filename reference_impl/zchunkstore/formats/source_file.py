@@ -2,12 +2,13 @@
 
 import io
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
-from zchunkstore.core.errors import MalformedSourceError, SourceMissingError
+from zchunkstore.core.errors import CorruptChunkError, MalformedSourceError, SourceMissingError
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source, Stream
 from zchunkstore.core.uris import child, display, parent, resolve
@@ -20,7 +21,8 @@ HEAD_SIZE = 4096
 _BLOCK = 256 * 2**10
 _CACHED_BLOCKS = 128
 _SEEK_POINTS_ABOVE = 256 * 2**10
-"""A deflate stream with more compressed bytes than this gets seek points."""
+_PLAIN_SEEK_POINTS_ABOVE = 4 * 2**20
+"""A deflate stream gets seek points if it is larger than the one, or inflates past the other."""
 
 
 class SourceFile:
@@ -99,9 +101,10 @@ class SourceFile:
             self.require(offset, size)
         return self.stored.read_merged(ranges)
 
-    def open(self) -> IO[bytes]:
-        """A seekable binary file."""
-        return open(self.local_path, "rb") if self.local_path else io.BufferedReader(_RawFile(self))
+    def open(self, *, holding: bool = True) -> IO[bytes]:
+        """A seekable binary file. Unless `holding`, it keeps no descriptor between reads."""
+        path = self.local_path if holding else None
+        return open(path, "rb") if path else io.BufferedReader(_RawFile(self))
 
     def names(self) -> list[str] | None:
         """What this folder holds, folders ending in a slash. None if it cannot be listed."""
@@ -122,8 +125,13 @@ class SourceFile:
                 "a compressed stream inside another cannot be referenced. Unpack the outer one"
             )
         stream, points, plain = Referenced(self.fetcher, self.ref, offset, size), {}, None
-        if format == "bz2" or size <= _SEEK_POINTS_ABOVE:
-            plain = inflate(stream.whole(), format, 2**30 if format == "bz2" else 1100 * size)
+        if format == "bz2":
+            plain = inflate(stream.whole(), format, 2**30)
+        elif size <= _SEEK_POINTS_ABOVE:
+            # Finding the points reports a damaged stream as well.
+            with suppress(CorruptChunkError):
+                plain = inflate(stream.whole(), format, min(1100 * size, _PLAIN_SEEK_POINTS_ABOVE))
+        if plain is not None:
             plain_size = len(plain)
         else:
             from zchunkstore.sources.seekpoint_builder import build_seek_points

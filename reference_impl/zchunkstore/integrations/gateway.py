@@ -54,8 +54,8 @@ class _Confined(Fetcher):
         return storage, name
 
 
-def _every_client_decodes(codec: str) -> bool:
-    return known_codec(codec) in ZARR_CODECS
+def _name_for_any_client(codec: str) -> str | None:
+    return codec if known_codec(codec) in ZARR_CODECS else None
 
 
 class Gateway:
@@ -65,7 +65,7 @@ class Gateway:
         self, hierarchy: Hierarchy, origins: Sequence[str] = (), hosts: Sequence[str] = ()
     ) -> None:
         hierarchy.fetcher = _Confined(hierarchy.fetcher)
-        self.keys = KeySpace(hierarchy, _every_client_decodes)
+        self.keys = KeySpace(hierarchy, _name_for_any_client)
         self.origins, self.hosts = [origin.rstrip("/") for origin in origins], hosts
         self.application = web.Application()
         self.application.router.add_get("/{key:.*}", self._get)

@@ -22,7 +22,7 @@ class Batcher:
         return Batcher, ()
 
     async def find(self, keys: KeySpace, key: str) -> Stored | None:
-        if keys.is_at_hand(key):
+        if keys.hierarchy.uri.startswith("file:"):
             return keys.find(key)
         return await asyncio.wrap_future(submit(keys.find, key))
 

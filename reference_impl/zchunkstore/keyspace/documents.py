@@ -2,6 +2,7 @@
 
 import base64
 import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,16 @@ import numpy as np
 from zchunkstore.core.documents import Json
 from zchunkstore.core.keys import KeyLayout
 from zchunkstore.dataset.attributes import plain
-from zchunkstore.dataset.datatypes import DType, data_type_json, element_codec
+from zchunkstore.dataset.datatypes import DType, data_type_json
 from zchunkstore.dataset.metadata import GUARD, ArrayMetadata, Metadata, v3_document
 
 
-def shown_v3(node: Metadata, decoded: bool) -> Json:
-    """With `decoded`, the array is shown as regular and uncompressed."""
+def shown_v3(node: Metadata, codecs: Sequence[Json]) -> Json:
     document = v3_document(node)
     del document[GUARD]
     document["attributes"] = plain(node.attributes)
     if isinstance(node, ArrayMetadata):
-        if decoded:
-            document["codecs"] = [element_codec(node.dtype)]
+        document["codecs"] = codecs
         if node.dtype.names is not None:
             fill = np.asarray(node.fill_value, node.dtype).tobytes()
             document |= {"data_type": _record_type(node.dtype), "fill_value": _base64(fill)}

@@ -1,7 +1,8 @@
 """What each Zarr key of a dataset holds."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,12 @@ from zchunkstore.core.grid import chunk_number
 from zchunkstore.core.keys import Shape, join_path, node_path
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.dataset.attributes import plain
-from zchunkstore.dataset.datatypes import encode_values, is_variable_length
+from zchunkstore.dataset.datatypes import (
+    element_codec,
+    encode_values,
+    is_machine_learning,
+    is_variable_length,
+)
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
 from zchunkstore.keyspace.documents import shown_v2, shown_v3
@@ -34,6 +40,8 @@ ZARR_CODECS = {
     "crc32c",
 }
 """Those that Zarr v3 and its registered extensions define."""
+_LOOKED_UP_AT_ONCE = 32
+_CACHED_LOOKUPS = 512
 
 
 def known_codec(name: str) -> str:
@@ -44,18 +52,18 @@ def known_codec(name: str) -> str:
 
 
 class KeySpace:
-    """`prepare_codec` says whether clients can decode a codec. If not, they get decoded chunks."""
+    """`shown_name` gives what clients call a codec. If that is None, they get decoded chunks."""
 
-    def __init__(self, hierarchy: Hierarchy, prepare_codec: Callable[[str], bool]) -> None:
-        self.hierarchy, self.prepare_codec = hierarchy, prepare_codec
+    def __init__(self, hierarchy: Hierarchy, shown_name: Callable[[str], str | None]) -> None:
+        self.hierarchy, self.shown_name = hierarchy, shown_name
         self._arrays: dict[str, _ShownArray] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return KeySpace, (self.hierarchy, self.prepare_codec)
+        return KeySpace, (self.hierarchy, self.shown_name)
 
     def _array(self, path: str) -> "_ShownArray":
         if path not in self._arrays:
-            self._arrays[path] = _ShownArray(self.hierarchy, path, self.prepare_codec)
+            self._arrays[path] = _ShownArray(self.hierarchy, path, self.shown_name)
         return self._arrays[path]
 
     def _owner(self, key: str) -> tuple["_ShownArray", str] | None:
@@ -63,17 +71,18 @@ class KeySpace:
         names = key.split("/")
         for depth in range(len(names)):
             path = "/".join(names[:depth])
-            if isinstance(self.hierarchy.node(path), ArrayMetadata):
+            if path in self._arrays or isinstance(self.hierarchy.node(path), ArrayMetadata):
                 return self._array(path), "/".join(names[depth:])
         return None
 
     def find(self, key: str) -> Stored | None:
         """The value of a key, not yet read. None if the key is absent."""
-        path, _, name = node_path(key).rpartition("/")
+        key = node_path(key)
+        path, _, name = key.rpartition("/")
         if name in DOCUMENTS:
             document = self._document(path, name)
             return None if document is None else InMemory(dump_json(document))
-        owner = self._owner(node_path(key))
+        owner = self._owner(key)
         return None if owner is None else owner[0].find(owner[1])
 
     def reader_at(self, key: str) -> tuple[Reader, Shape]:
@@ -83,10 +92,6 @@ class KeySpace:
         ) is not None:
             return owner[0].reader, coordinates
         raise InvalidChunkKeyError(f"{key!r} is not the key of a chunk")
-
-    def is_at_hand(self, key: str) -> bool:
-        """Whether `find` needs no network, and so is not worth a thread."""
-        return self.hierarchy.uri.startswith("file:")
 
     def _names(self, node: Metadata) -> list[str]:
         if node.zarr_format == 3:
@@ -122,9 +127,9 @@ class KeySpace:
         if name == ".zattrs":
             return dict(plain(node.attributes))
         if isinstance(node, GroupMetadata):
-            return shown_v3(node, False) if node.zarr_format == 3 else {"zarr_format": 2}
+            return shown_v3(node, ()) if node.zarr_format == 3 else {"zarr_format": 2}
         if node.zarr_format == 3:
-            return shown_v3(node, self._array(path).decoded)
+            return shown_v3(node, self._array(path).codecs)
         return shown_v2(node, self.hierarchy.layout(path), self._array(path).decoded)
 
     def with_prefix(self, prefix: str) -> list[str]:
@@ -148,18 +153,27 @@ class KeySpace:
 
 class _ShownArray:
     def __init__(
-        self, hierarchy: Hierarchy, path: str, prepare_codec: Callable[[str], bool]
+        self, hierarchy: Hierarchy, path: str, shown_name: Callable[[str], str | None]
     ) -> None:
         self.hierarchy, self.path = hierarchy, path
         self.metadata = metadata = hierarchy.array(path)
         self.grid = metadata.grid
-        understood = [prepare_codec(name) for name in _codec_names(metadata.codecs)]
+        names = {name: shown_name(name) for name in _codec_names(metadata.codecs)}
         irregular = bool((metadata.guard or {}).get("parts"))
-        self.decoded = (
-            irregular
-            or not all(understood)
-            or (metadata.dtype.names is not None and metadata.zarr_format == 3)
+        # zarr takes strings from its own codecs only.
+        strings = is_variable_length(metadata.dtype) and not ZARR_CODECS.issuperset(names)
+        foreign = metadata.zarr_format == 3 and (metadata.dtype.names is not None or strings)
+        self.decoded = irregular or foreign or None in names.values()
+        if is_machine_learning(metadata.dtype):
+            from zchunkstore.keyspace.zarr_types import register_type_with_zarr
+
+            register_type_with_zarr(metadata.dtype.name)
+        self.codecs = (
+            [element_codec(metadata.dtype)]
+            if self.decoded
+            else [codec | {"name": names[codec["name"]]} for codec in metadata.codecs]
         )
+        self._nearby = lru_cache(_CACHED_LOOKUPS)(self._look_up)
 
     @cached_property
     def reader(self) -> Reader:
@@ -172,15 +186,19 @@ class _ShownArray:
         coordinates = self.coordinates(key)
         if coordinates is None:
             return None
-        manifest = self.hierarchy.manifest(self.path)
-        if manifest.parts:
+        if self.hierarchy.manifest(self.path).parts:
             return self._decoded(coordinates)
-        table = manifest.chunks.select(np.array([chunk_number(coordinates, self.grid)]))
-        if not len(table):
-            return None
-        _, source, *reference = table.columns[:, 0].tolist()
-        stored = open_reference(self.hierarchy.fetcher, table.sources[source], *reference)
+        number = chunk_number(coordinates, self.grid)
+        reference = self._nearby(number - number % _LOOKED_UP_AT_ONCE).get(number)
+        stored = reference and open_reference(self.hierarchy.fetcher, *reference)
         return self._decoded(coordinates) if stored and self.decoded else stored
+
+    def _look_up(self, first: int) -> dict[int, Any]:
+        """A look-up costs about the same for one chunk as for its neighbours too."""
+        numbers = np.arange(first, min(first + _LOOKED_UP_AT_ONCE, math.prod(self.grid)))
+        table = self.hierarchy.manifest(self.path).chunks.select(numbers)
+        rows = table.columns.T.tolist()
+        return {number: (table.sources[source], *rest) for number, source, *rest in rows}
 
     def _decoded(self, coordinates: Shape) -> Stored:
         chunk = _DecodedChunk(self, coordinates)
@@ -201,9 +219,7 @@ class _DecodedChunk(Stored):
 
     def __init__(self, array: _ShownArray, coordinates: Shape) -> None:
         self.array, self.coordinates = array, coordinates
-        self.size = (
-            int(np.prod(array.metadata.chunk_shape, dtype=object)) * array.metadata.dtype.itemsize
-        )
+        self.size = math.prod(array.metadata.chunk_shape) * array.metadata.dtype.itemsize
 
     def encode(self) -> Buffer:
         metadata = self.array.metadata

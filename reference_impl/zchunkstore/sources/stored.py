@@ -127,10 +127,9 @@ class Strided(Stored):
 
     def __init__(self, span: Stored, piece: int, stride: int, count: int) -> None:
         self.span, self.piece, self.stride = span, piece, stride
-        self.size, self.medium = piece * count, span.medium
-        if stride - piece > span.medium.gap:
-            # Runs that look close may be a stride apart. `span` still merges those that are close.
-            self.medium = replace(span.medium, gap=0)
+        # Runs are further apart than they look. `span` still merges those that are really close.
+        gap = span.medium.gap * piece // stride if stride <= span.medium.gap else 0
+        self.size, self.medium = piece * count, replace(span.medium, gap=gap)
 
     def gather(self, starts: Integers, length: int) -> Values:
         if length > self.piece and not length % self.piece and not (starts % self.piece).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from zchunkstore.core.errors import CorruptChunkError, LimitExceededError, located
 from zchunkstore.core.limits import MAX_DECODED_BYTES
@@ -12,6 +13,10 @@ from zchunkstore.sources.deflate import inflate
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.seekpoints import inflate_ranges
 from zchunkstore.sources.stored import InMemory, Referenced
+
+_SHARED_SIZE = 2**20
+inflate_shared = lru_cache(64)(inflate)
+"""bzip2 is slow, and several arrays may share its records. Keyed by content, so never stale."""
 
 
 def read_stream(
@@ -28,7 +33,10 @@ def read_stream(
         if stream.plain_size > MAX_DECODED_BYTES:
             raise LimitExceededError("a stream of more than 2 GiB needs seek points")
         (data,) = stored.read([(0, stream.size)], index=index)
-        plain = inflate(data, stream.format, stream.plain_size)
+        shared = stream.format == "bz2" and stream.plain_size <= _SHARED_SIZE
+        plain = (inflate_shared if shared else inflate)(
+            bytes(data), stream.format, stream.plain_size
+        )
         if len(plain) != stream.plain_size:
             raise CorruptChunkError(f"it inflates to {len(plain)} bytes, not {stream.plain_size}")
         return InMemory(plain).read(ranges)
