@@ -8,6 +8,7 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from zchunkstore.core.documents import parse_json
 from zchunkstore.core.errors import ConflictError, TargetExistsError
@@ -15,7 +16,7 @@ from zchunkstore.core.keys import join_path, node_path
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.hierarchy import MANIFEST
-from zchunkstore.dataset.metadata import GUARD
+from zchunkstore.dataset.metadata import GUARD, parsing_metadata
 from zchunkstore.dataset.serialising import ATTACHMENTS, Files, ManifestForm, Serialiser
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
@@ -24,7 +25,7 @@ from zchunkstore.sources.threads import run_all
 
 LOCK = ".zlock"
 
-_ATTACHMENT_NAME = re.compile(re.escape(ATTACHMENTS).encode() + rb"/([0-9a-f]{32})")
+_ATTACHMENT_NAME = re.compile(re.escape(ATTACHMENTS).encode() + rb'/([^"/]+)')
 _REVISION = re.compile(rb'"revision"\s*:\s*"([0-9a-z]+)"')
 
 
@@ -61,11 +62,12 @@ def write_dataset(
 ) -> None:
     """Store `dataset`. With `replaces`, only if that is still the revision at `target`."""
     uri = to_uri(target, folder=True)
-    fetcher = Fetcher(uri, access)
+    # Attachments are copied from wherever the dataset was loaded, and were checked then.
+    fetcher = Fetcher(uri, access and replace(access, mirrors=None, source=None), trusted=True)
     overwrite = overwrite or replaces is not None
     exists = check_target(fetcher, uri, overwrite)
     files = Serialiser(fetcher, uri, form).serialise(dataset)
-    if not exists and replaces is None and uri.startswith("file:"):
+    if not exists and replaces is None and uri.startswith("file:") and not fetcher.names(uri):
         with drafted_folder(local_path(uri)) as draft:
             for key, data in (
                 files.attachments | files.manifests | files.metadata | {"zarr.json": files.root}
@@ -113,10 +115,32 @@ class _Update:
             (path, revision) for path, (kind, revision) in self.old_nodes.items() if kind == "array"
         ]
         kept = run_all(self._keep_manifest, arrays, self.workers)
+        if self._pins_its_arrays():
+            self._put(self.files.manifests)
+            self._put(self.files.metadata)
+            self._put({"zarr.json": self.files.root})
+        else:
+            self._commit_first()
+        self._sweep([*kept, *self.files.manifests.values(), self.files.root, self.old_root or b""])
+
+    def _pins_its_arrays(self) -> bool:
+        """Whether readers of the old root will ignore the new manifests and metadata."""
+        if self.old_root is None:
+            return True
+        if self.old_nodes[""][0] == "group" and b'"consolidated_metadata"' not in self.old_root:
+            return False
+        return all(revision for kind, revision in self.old_nodes.values() if kind == "array")
+
+    def _commit_first(self) -> None:
+        """For a dataset of another writer: nothing of it is touched until the root is replaced."""
+        revisions = _nodes(self.files.root)
+        for key, manifest in self.files.manifests.items():
+            if self.fetcher.identify(child(self.uri, key)):
+                key = f"{key}.{revisions[key.rpartition('/')[0]][1]}"
+            self._put({key: manifest})
+        self._put({"zarr.json": self.files.root})
         self._put(self.files.manifests)
         self._put(self.files.metadata)
-        self._put({"zarr.json": self.files.root})
-        self._sweep([*kept, *self.files.manifests.values(), self.files.root, self.old_root or b""])
 
     def _put(self, files: dict[str, bytes]) -> None:
         run_all(
@@ -128,6 +152,8 @@ class _Update:
     def _keep_manifest(self, array: tuple[str, str | None]) -> bytes:
         """Copy the committed manifest aside, for readers that hold the committed metadata."""
         path, revision = array
+        if not str(revision).isalnum():
+            return b""
         key = join_path(path, MANIFEST)
         current = self.fetcher.get(child(self.uri, key)) or b""
         found = _REVISION.search(current)
@@ -143,7 +169,7 @@ class _Update:
         needed = {name.decode() for document in live for name in _ATTACHMENT_NAME.findall(document)}
         stale = [f"{ATTACHMENTS}/{name}" for name in self._names(ATTACHMENTS) if name not in needed]
         for path, (kind, revision) in self.old_nodes.items():
-            if path not in new_nodes:
+            if path not in new_nodes and path != ATTACHMENTS:
                 stale.append(path)
             elif kind == "array":
                 copies = [
@@ -164,8 +190,9 @@ class _Update:
 def _nodes(root: bytes) -> dict[str, tuple[str, str | None]]:
     """The kind and revision of each node that a root document lists."""
     document = parse_json(root)
-    nodes = {**(document.get("consolidated_metadata") or {}).get("metadata", {}), "": document}
-    return {
-        node_path(path): (node["node_type"], node.get(GUARD, {}).get("revision"))
-        for path, node in nodes.items()
-    }
+    with parsing_metadata():
+        nodes = {**(document.get("consolidated_metadata") or {}).get("metadata", {}), "": document}
+        return {
+            node_path(path): (node["node_type"], node.get(GUARD, {}).get("revision"))
+            for path, node in nodes.items()
+        }

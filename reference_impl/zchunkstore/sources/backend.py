@@ -5,11 +5,13 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from zchunkstore.core.errors import SourceChangedError, SourceMissingError
+from zchunkstore.core.errors import ConflictError, SourceChangedError, SourceMissingError
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
 from zchunkstore.sources.threads import CORES
+
+LOCK_WAIT_SECONDS = 3600
 
 Seen = tuple[int | None, Mapping[str, str]]
 """The size and stamp of the file that some bytes came from."""
@@ -59,6 +61,12 @@ class Backend(Readable, Protocol):
 
 def missing(uri: str) -> SourceMissingError:
     return SourceMissingError(f"{display(uri)} is missing. If it moved, run `zchunkstore relocate`")
+
+
+def still_locked(uri: str) -> ConflictError:
+    return ConflictError(
+        f"another writer has held {display(uri)} for an hour. Run this again later"
+    )
 
 
 def too_short(uri: str) -> SourceChangedError:

@@ -42,12 +42,15 @@ _CACHED_PAGES = 1024
 
 
 class Fetcher:
-    """Reads and writes on behalf of the dataset or file at `origin`."""
+    """Reads and writes on behalf of the dataset or file at `origin`.
 
-    def __init__(self, origin: str, access: Access | None = None) -> None:
+    `trusted` lifts the access policy, for locations that the user named or that were checked.
+    """
+
+    def __init__(self, origin: str, access: Access | None = None, *, trusted: bool = False) -> None:
         self.origin = origin
         self.access = access or Access()
-        self.policy = Policy(origin, self.access)
+        self.policy = Policy(origin, self.access, trusted)
         self._direct = self.policy.trusted and not self.policy.mirrors
         self._doubted: set[str] = set()
         self._pages: dict[tuple[int, str, int], Future[bytes]] = {}
@@ -57,7 +60,7 @@ class Fetcher:
         state, file = vars(self) | {"_pages": {}, "_doubted": set()}, self.access.source
         if path := disk_path(file):
             state["access"] = replace(self.access, source=path)
-            state["policy"] = Policy(self.origin, state["access"])
+            state["policy"] = Policy(self.origin, state["access"], self.policy.trusted)
         return state
 
     def _route(self, uri: str, *, document: bool = False) -> tuple[Backend, str]:

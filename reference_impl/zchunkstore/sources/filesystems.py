@@ -65,7 +65,7 @@ class FsspecBackend:
     @contextmanager
     def _opened(self, uri: str, *, write: bool = False) -> Iterator[tuple[Any, str]]:
         """The file system and path. fsspec keeps an instance for each process."""
-        options = {n: v for n, v in self.policy.options(uri).items() if n != "deadline"}
+        options = self.policy.options(uri)
         try:
             system, path = url_to_fs(unquote(uri), **options)
             if system.async_impl:

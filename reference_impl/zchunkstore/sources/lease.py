@@ -13,6 +13,7 @@ from typing import Protocol
 
 from zchunkstore.core.errors import ConflictError, ZChunkStoreError
 from zchunkstore.core.uris import display, parent
+from zchunkstore.sources.backend import LOCK_WAIT_SECONDS, still_locked
 
 LEASE_SECONDS = 10.0
 
@@ -32,7 +33,7 @@ class Swapping(Protocol):
 def require_leases(uri: str) -> None:
     """Stop a writer that was paused for so long that another took its lock."""
     for lease in list(_held):
-        if uri.startswith(parent(lease.uri)) and not lease.renew(if_older=LEASE_SECONDS / 2):
+        if uri.startswith(lease.guarded) and not lease.renew(if_older=LEASE_SECONDS / 2):
             raise ConflictError(
                 f"another writer took the lock {display(lease.uri)} meanwhile. Run this again"
             )
@@ -41,6 +42,8 @@ def require_leases(uri: str) -> None:
 class Lease:
     def __init__(self, storage: Swapping, uri: str) -> None:
         self.storage, self.uri = storage, uri
+        self.guarded = parent(uri).removesuffix(".locks/")
+        """The folder that the lock is for: its own, or the one above a folder of locks."""
         self._token: bytes | None = None
         self._renewed = 0.0
         self._renewing = threading.Lock()
@@ -53,7 +56,7 @@ class Lease:
         return won
 
     def __enter__(self) -> "Lease":
-        seen, since, wait = None, 0.0, 0.01
+        seen, since, wait, started = None, 0.0, 0.01, time.monotonic()
         while True:
             current = self.storage.get(self.uri, 2**16)
             if current != seen:
@@ -61,6 +64,8 @@ class Lease:
             free = current is None or time.monotonic() - since > LEASE_SECONDS
             if free and self._claim(current):
                 break
+            if time.monotonic() - started > LOCK_WAIT_SECONDS:
+                raise still_locked(self.uri)
             time.sleep(random.uniform(wait / 2, wait))
             wait = min(2 * wait, LEASE_SECONDS / 20)
         self._released = threading.Event()

@@ -12,7 +12,7 @@ from zchunkstore.core.errors import LimitExceededError, SourceUnavailableError, 
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import is_absolute
-from zchunkstore.sources.backend import Seen, missing, too_short
+from zchunkstore.sources.backend import LOCK_WAIT_SECONDS, Seen, missing, still_locked, too_short
 
 Location = str | os.PathLike[str]
 
@@ -155,11 +155,14 @@ class LocalBackend:
     @contextmanager
     def lock(self, uri: str) -> Iterator[None]:
         """The system releases this lock when its holder dies."""
-        from filelock import FileLock
+        from filelock import FileLock, Timeout
 
         lock = FileLock(local_path(uri))
         with writing(local_path(uri)):
-            lock.acquire()
+            try:
+                lock.acquire(LOCK_WAIT_SECONDS, poll_interval=0.01)
+            except Timeout:
+                raise still_locked(uri) from None
         try:
             yield
         finally:

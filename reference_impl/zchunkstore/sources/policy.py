@@ -16,6 +16,7 @@ Options = Mapping[str, Any]
 WEB = ("http", "https")
 _ON_THIS_MACHINE = ("file:", "memory:")
 _LOCAL_SCHEMES = ("file", "local", "asynclocal", "dir")
+_REMEMBERED = 1024
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 # In these the host is a bucket, and credentials go to one service whichever bucket is named.
 _BUCKET_SCHEMES = ("s3", "s3a", "gs", "gcs", "az", "abfs", "oss")
@@ -89,23 +90,35 @@ def prefix_pairs(mapping: Mapping[Any, Any]) -> list[tuple[str, str]]:
 class Policy:
     """The rules for one dataset, or one file being indexed, at `origin`."""
 
-    def __init__(self, origin: str, access: Access) -> None:
+    def __init__(self, origin: str, access: Access, trusted: bool = False) -> None:
         self.origin = origin
-        self.trusted = origin.startswith(_ON_THIS_MACHINE)
+        self.trusted = trusted or origin.startswith(_ON_THIS_MACHINE)
         allow = [access.allow] if isinstance(access.allow, str) else access.allow or ()
         self.allow = [to_uri(prefix) for prefix in allow]
         self.mirrors = prefix_pairs(access.mirrors) if access.mirrors else []
         named = isinstance(access.source, str | os.PathLike)
         self.source = to_uri(access.source) if named else None  # type: ignore[arg-type]
         self._general, self._scoped = _sorted_options(access.storage_options or {})
-        self._harmless = {n: value for n, value in self._general.items() if n == "deadline"}
+        self._harmless = {n: value for n, value in self._general.items() if n == "timeout"}
         self._first_used: dict[str, str] = {}
+        self._located: dict[str, tuple[str, bool]] = {}
 
     def locate(self, uri: str) -> tuple[str, bool]:
         """Where to ask for `uri`, and whether the user chose that place, not a manifest."""
+        if (known := self._located.get(uri)) is None:
+            if len(self._located) > _REMEMBERED:
+                self._located.clear()
+            known = self._located[uri] = self._locate(uri)
+        return known
+
+    def _locate(self, uri: str) -> tuple[str, bool]:
         if self.source and _plain(uri) == _plain(self.source):
             return self.source, True
-        if self.mirrors and (mirrored := remapped(uri, self.mirrors)):
+        mirrors = self.mirrors
+        if mirrors and inside(self.origin, uri):
+            # The dataset's own documents stay where they were opened.
+            mirrors = [(old, new) for old, new in mirrors if below(self.origin, old)]
+        if mirrored := remapped(uri, mirrors):
             return mirrored, True
         if uri == self.origin:
             return uri, True

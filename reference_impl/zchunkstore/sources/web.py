@@ -72,9 +72,12 @@ def _retry_after(answer: Answer) -> float:
 
 
 def _patience(options: Options) -> Patience:
-    deadline = options.get("deadline", Patience.deadline)
+    given = options.get("timeout")
+    deadline = getattr(given, "total", given)  # fsspec's users pass aiohttp's ClientTimeout
+    if deadline is None:
+        return Patience()
     if not isinstance(deadline, int | float) or not 0 < deadline < 10**6:
-        raise InvalidArgumentError("the storage option `deadline` must be a number of seconds")
+        raise InvalidArgumentError("the storage option `timeout` must be a number of seconds")
     return Patience(deadline / 3, deadline)
 
 
@@ -105,7 +108,7 @@ def send(uri: str, request: Request, options: Options) -> Answer:
     raise _unavailable(
         uri,
         f"{cause}, after {attempt + 1} attempt{'s' * bool(attempt)}. "
-        "Try later, or raise the storage option `deadline`",
+        "Try later, or raise the storage option `timeout`",
     )
 
 
