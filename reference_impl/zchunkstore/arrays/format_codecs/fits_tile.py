@@ -46,7 +46,8 @@ class Tiles(ArrayCodec):
         self.dither = DITHERS.index(configuration.get("dither", DITHERS[0]))
         if self.algorithm not in ALGORITHMS or spec.dtype.kind not in "iuf":
             raise ValueError("its algorithm or data type is not known")
-        self.step: Shape = tuple(configuration.get("tile_shape", spec.shape))
+        step = configuration.get("tile_shape", spec.shape)
+        self.step: Shape = (*[1] * (len(spec.shape) - len(step)), *step)
         self.grid = grid_shape(spec.shape, self.step)
         self.tiles = None
         if "tiles" in configuration:

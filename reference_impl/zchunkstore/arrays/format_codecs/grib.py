@@ -87,7 +87,7 @@ class Field(ArrayCodec):
             eccodes.codes_set_long(handle, "alternativeRowScanning", 0)
         values: Values = eccodes.codes_get_double_array(handle, self.key).reshape(self.spec.shape)
         if alternating:
-            values[1::2] = values[1::2, ::-1]
+            values[..., 1::2, :] = values[..., 1::2, ::-1]
         return values.astype(self.spec.dtype, copy=False)
 
 

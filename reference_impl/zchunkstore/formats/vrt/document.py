@@ -1,0 +1,169 @@
+"""What a VRT's XML says about its bands, and what in it cannot be a reference."""
+
+from dataclasses import dataclass
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from zchunkstore.arrays.format_codecs.gdal import rounded_and_clamped
+from zchunkstore.core.errors import MalformedSourceError, UnreferenceableError
+from zchunkstore.dataset.datatypes import DType
+from zchunkstore.formats.raster.georeference import Georeference, nodata_value, text_name
+
+Rectangle = tuple[int, int, int, int]
+"""Row, column, height and width."""
+
+_TYPES = {"byte": "uint8", "cfloat32": "complex64", "cfloat64": "complex128"} | {
+    name: name
+    for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64")
+}  # fmt: skip
+_COMPUTED = {
+    "VRTWarpedDataset": "warping", "VRTWarpedRasterBand": "warping",
+    "VRTPansharpenedDataset": "pansharpening", "VRTProcessedDataset": "processing steps",
+    "VRTDerivedRasterBand": "a pixel function", "KernelFilteredSource": "a kernel filter",
+    "AveragedSource": "resampling", "LUT": "a lookup table", "Exponent": "non-linear scaling",
+    "ColorTableComponent": "the expansion of a colour table",
+}  # fmt: skip
+_NEUTRAL = {"ScaleOffset": 0.0, "ScaleRatio": 1.0}
+_PIXEL_TOLERANCE = 1e-3
+
+
+def refusal(what: str) -> UnreferenceableError:
+    return UnreferenceableError(
+        f"it uses {what}, so its pixels are not stored anywhere. "
+        "Write them out with gdal_translate, and index that file"
+    )
+
+
+def refuse_computed(name: str) -> UnreferenceableError:
+    return refusal(f"{_COMPUTED[name]} ({name})" if name in _COMPUTED else name)
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A window of one band of a file, and where it goes."""
+
+    name: str
+    band: int
+    window: Rectangle | None
+    place: Rectangle | None
+    nodata: str | None
+    masked: bool
+
+
+@dataclass(frozen=True)
+class Band:
+    element: Element
+    dtype: DType
+    background: Any
+    """What shows where no source does."""
+    nodata: Any
+    sources: list[Placed]
+
+    @property
+    def is_raw(self) -> bool:
+        return self.element.get("subClass") == "VRTRawRasterBand"
+
+
+def parse_band(element: Element) -> Band:
+    kind = element.get("subClass", "VRTSourcedRasterBand")
+    if kind not in ("VRTSourcedRasterBand", "VRTRawRasterBand"):
+        raise refuse_computed(kind)
+    name = element.get("dataType", "Byte")
+    if name.lower() not in _TYPES:
+        raise UnreferenceableError(f"bands of type {name} are not read")
+    dtype, stated = np.dtype(_TYPES[name.lower()]), text(element, "NoDataValue")
+    background = nodata = nodata_value(stated, dtype)
+    if background is None:
+        background = rounded_and_clamped(np.array([float(stated or 0)]), dtype)[0]
+    if is_true(text(element, "HideNoDataValue")):
+        nodata = None
+    sources = [_placed(child) for child in element if child.tag.endswith("Source")]
+    return Band(element, dtype, background, nodata, sources)
+
+
+def text(element: Element, tag: str) -> str | None:
+    """GDAL takes names in any case, and real files have NodataValue and SourceFileName."""
+    found = next((child for child in element if child.tag.lower() == tag.lower()), None)
+    return None if found is None else (found.text or "").strip()
+
+
+def is_true(value: str | None) -> bool:
+    return value is not None and value.lower() not in ("0", "no", "false", "off")
+
+
+def file_name(element: Element) -> str:
+    if name := text(element, "SourceFilename"):
+        return name
+    raise MalformedSourceError(f"a {element.tag} names no file")
+
+
+def _placed(element: Element) -> Placed:
+    if element.tag not in ("SimpleSource", "ComplexSource"):
+        raise refuse_computed(element.tag)
+    for child in element:
+        if child.tag in _COMPUTED or child.tag in ("OpenOptions", "VRTDataset"):
+            raise refuse_computed(child.tag)
+        if child.tag in _NEUTRAL and float(child.text or 0) != _NEUTRAL[child.tag]:
+            raise refusal(f"scaling ({child.tag})")
+    if element.get("resampling", "near").lower() not in (
+        "near",
+        "nearest",
+        "bilinear",
+        "cubic",
+        "average",
+        "mode",
+        "lanczos",
+    ):
+        raise refusal(f"resampling ({element.get('resampling')})")
+    band = text(element, "SourceBand") or "1"
+    if not band.isdigit():
+        raise refusal(f"a mask as a source (SourceBand {band})")
+    is_complex = element.tag == "ComplexSource"
+    return Placed(
+        file_name(element),
+        int(band) - 1,
+        _rectangle(element.find("SrcRect")),
+        _rectangle(element.find("DstRect")),
+        text(element, "NODATA") if is_complex else None,
+        is_complex and is_true(text(element, "UseMaskBand")),
+    )
+
+
+def _rectangle(element: Element | None) -> Rectangle | None:
+    if element is None:
+        return None
+    numbers = [float(element.attrib[name]) for name in ("yOff", "xOff", "ySize", "xSize")]
+    if any(abs(number - round(number)) > _PIXEL_TOLERANCE for number in numbers):
+        raise refusal(f"resampling (a {element.tag} in fractions of a pixel)")
+    row, column, height, width = map(round, numbers)
+    return row, column, height, width
+
+
+def metadata_items(element: Element) -> dict[str, Any]:
+    return {
+        text_name(item.get("key", "")): item.text or ""
+        for domain in element.iterfind("Metadata")
+        if not domain.get("domain")
+        for item in domain.iterfind("MDI")
+    }
+
+
+def band_attributes(band: Band) -> dict[str, Any]:
+    found = metadata_items(band.element)
+    for tag, name, kind in (
+        ("Description", "long_name", str), ("UnitType", "units", str), ("Scale", "scale_factor", float),
+        ("Offset", "add_offset", float), ("ColorInterp", "color_interpretation", str),
+    ):  # fmt: skip
+        if value := text(band.element, tag):
+            found[name] = kind(value)
+    return found | ({} if band.nodata is None else {"_FillValue": band.nodata})
+
+
+def georeference(root: Element) -> Georeference | None:
+    numbers, crs = text(root, "GeoTransform"), text(root, "SRS") or None
+    transform = tuple(map(float, numbers.split(","))) if numbers else None
+    if transform and len(transform) != 6:
+        raise MalformedSourceError("its GeoTransform has not six numbers")
+    return Georeference(transform, crs) if transform or crs else None
