@@ -36,7 +36,8 @@ conditions = st.recursive(
 def test_filters_mean_what_they_mean_in_python(text):
     parsed = Filter(text, ["a", "b"])
     for a, b in product(range(-3, 6), repeat=2):
-        assert parsed.allows({"a": a, "b": b}) == (expected := eval(text, {"a": a, "b": b}))
+        expected = eval(text, {"a": a, "b": b})
+        assert parsed.allows({"a": a, "b": b}) == expected
         if expected:
             assert parsed.allows({"a": a})
             for key, value, known in (("a", a, {}), ("b", b, {"a": a})):

@@ -4,6 +4,7 @@ import copy
 import shutil
 import tempfile
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,9 @@ from zchunkstore.collection import ViewStaleError, create_view
 DAYS = {0: "day == 30", 1: "day == 31", 2: "day == 1"}
 days = st.sampled_from(list(DAYS))
 hours = st.lists(st.sampled_from(range(0, 72, 4)), min_size=1, max_size=6, unique=True)
-merges = st.sampled_from([("upsert", None), ("replace", None), ("time_series", 4), ("time_series", None)])  # fmt: skip
+merges = st.sampled_from(
+    [("upsert", None), ("replace", None), ("time_series", 4), ("time_series", None)]
+)
 
 
 def rows_of(dataset):
@@ -36,7 +39,7 @@ def merged(model, given, merge, tolerance):
         near = sorted(other for other in given if other // 24 == hour // 24)
         if merge != "time_series" or hour in near:
             return hour in near or (merge == "replace" and bool(near))
-        pairs = zip(near, near[1:], strict=False)
+        pairs = pairwise(near)
         return any(a < hour < b and (tolerance is None or b - a <= tolerance) for a, b in pairs)
 
     return {hour: row for hour, row in model.items() if not goes(hour)}

@@ -103,7 +103,10 @@ def test_we_read_and_change_theirs(tmp_path, they_read, zcollection, options):
     collection, expected = open_collection(home), xr.decode_cf(raw)
     before = collection.query()
     assert_identical(collection.query(), expected)
-    assert_identical(collection.query(axis_range=("2022-01-30T01", "2022-02-01")), expected.isel(time=slice(1, 4)))  # fmt: skip
+    assert_identical(
+        collection.query(axis_range=("2022-01-30T01", "2022-02-01")),
+        expected.isel(time=slice(1, 4)),
+    )
     assert collection.check() == []
     more = xr.decode_cf(packed([1, 3, 30]))
     collection.insert(more)
