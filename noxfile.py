@@ -1,5 +1,7 @@
 """`nox` runs the checks that every change must pass. `nox -l` lists the other sessions."""
 
+from pathlib import Path
+
 import nox
 
 nox.options.sessions = ["lint", "tests", "conformance", "proof"]
@@ -91,6 +93,56 @@ def fuzz(session: nox.Session) -> None:
     """Any input to our parsers gives a result or a ZChunkStoreError."""
     install(session)
     session.run(*PYTEST[:4], "tests/fuzz", *session.posargs)
+
+
+@nox.session
+def interop(session: nox.Session) -> None:
+    """What needs other programs: zcollection, Node.js, Chromium, and the FST plugin."""
+    install(session)
+    session.install("-e", f"{FST}[test]")
+    with_zcollection(session)
+    for folder in (JAVASCRIPT, "tests/gateway/browser"):
+        npm_install(session, folder)
+    browser = "tests/gateway/test_gateway.py::test_zarrita_reads_it_in_a_browser"
+    session.run(*PYTEST, "tests/collection/test_zcollection.py", browser, f"{FST}/tests")
+    session.run("zchunkstore-conformance", "run", "--adapter", f"node {JAVASCRIPT}/adapter.mjs")
+
+
+@nox.session(reuse_venv=False)
+def packaging(session: nox.Session) -> None:
+    """Installed from a wheel, an sdist and a git URL, it works outside the checkout."""
+    root, folder = Path.cwd(), Path(session.create_tmp()).resolve()
+    session.install("build[uv]")
+    session.run("python", "-m", "build", "--installer", "uv", "--outdir", str(folder), silent=True)
+    session.chdir(folder)
+    built = [path.as_uri() for path in (*folder.glob("*.whl"), *folder.glob("*.tar.gz"))]
+    for origin in (*built, f"git+{root.as_uri()}"):
+        session.run(
+            "uv",
+            "pip",
+            "install",
+            "-q",
+            "--reinstall-package",
+            "zchunkstore",
+            f"zchunkstore[hdf5,xarray] @ {origin}",
+        )
+        session.run("python", str(root / "examples/quickstart.py"), silent=True)
+        session.run(
+            "zchunkstore-conformance",
+            "run",
+            "--adapter",
+            "zchunkstore adapter",
+            "--profile",
+            "ranges",
+        )
+
+
+@nox.session
+def lowest(session: nox.Session) -> None:
+    """The tests, with the lowest version of each dependency that we declare."""
+    session.install("uv")
+    session.run("uv", "pip", "install", "-q", "--resolution", "lowest-direct", "-e", ".[test]")
+    session.run(*PYTEST, "-m", "not corpus and not s3", *session.posargs)
 
 
 @nox.session(python=["3.12"])

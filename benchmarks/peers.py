@@ -18,6 +18,8 @@ from virtualizarr.parsers import HDFParser
 
 RAISED_CONCURRENCY = 128
 
+icechunk.set_logs_filter("error")
+
 
 def kerchunk_references(path: Path, url: str) -> dict[str, Any]:
     with path.open("rb") as file:
@@ -78,7 +80,6 @@ def icechunk_array(url: str, folder: Path) -> Any:
 
 def virtual_arrays(path: Path, url: str) -> dict[str, Any]:
     """Each virtual peer's zarr array for the file at `path`, which it reads from `url`."""
-    icechunk.set_logs_filter("error")
     references = json.loads(json.dumps(kerchunk_references(path, url)))
     store = virtualizarr_store(url)
     repository = path.with_suffix(f".{urlsplit(url).scheme}.icechunk")

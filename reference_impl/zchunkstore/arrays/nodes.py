@@ -117,6 +117,9 @@ class Array:
     def __repr__(self) -> str:
         return f"<zchunkstore.Array {self.hierarchy.name(self.path)} {self.summary()}>"
 
+    def _repr_html_(self) -> str:
+        return _html(repr(self), self.attrs)
+
 
 @dataclass(frozen=True)
 class _Orthogonal:
@@ -174,3 +177,19 @@ class Group(Mapping[str, "Group | Array"]):
                 f"  {name} {member.summary()}" if isinstance(member, Array) else f"  {name}/"
             )
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return _html(repr(self), self.attrs)
+
+
+def _html(text: str, attributes: Json) -> str:
+    from html import escape
+
+    rows = "".join(
+        f"<tr><th>{escape(name)}</th><td>{escape(str(value)[:500])}</td></tr>"
+        for name, value in attributes.items()
+    )
+    details = (
+        f"<details><summary>{len(attributes)} attributes</summary><table>{rows}</table></details>"
+    )
+    return f"<pre>{escape(text)}</pre>{details if attributes else ''}"

@@ -24,11 +24,14 @@ from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_DOCUMENT_BYTES
 from zchunkstore.core.ranges import Buffer, Range, Values
 from zchunkstore.dataset.datatypes import is_variable_length
 from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
+from zchunkstore.sources.backend import DISK
 from zchunkstore.sources.stored import InMemory, Stored
-from zchunkstore.sources.threads import run_all
+from zchunkstore.sources.threads import CORES, run_all
 
 _FILTERS = {f"numcodecs.{name}" for name in ELEMENT_FILTERS}
 _PIECES_IN_FLIGHT = 8
+_HUGE = 40 * 2**20
+"""A larger chunk is decoded in pieces where its codec allows, which bounds the memory."""
 
 
 class _Step:
@@ -162,24 +165,27 @@ class Pipeline:
         """Put a box of one chunk into `out`. Unless it is `sparse`, compressors decode it all."""
         if self.stored_size not in (None, stored.size):
             raise CorruptChunkError(f"it has {stored.size} bytes, not {self.stored_size}")
-        addressable = True
+        in_flight, largest, in_pieces = stored.medium.in_flight, stored.medium.largest_request, True
         for step in self.steps:
-            in_part = type(step.codec).decode_part is not BytesCodec.decode_part
-            if step.size is not None and in_part and (sparse or step.codec.addressable):
-                stored = _Decoded(step.codec, stored, step.size)
-                addressable &= step.codec.addressable
-            else:
-                stored, addressable = InMemory(step.decode(stored.whole())), True
+            codec = step.codec
+            in_part = type(codec).decode_part is not BytesCodec.decode_part
+            huge = step.limit > _HUGE and codec.seeks(stored)
+            if step.size is None or not in_part or not (sparse or huge or codec.addressable):
+                stored = InMemory(step.decode(stored.whole()))
+                in_flight, largest, in_pieces = CORES, DISK.largest_request, True
+                continue
+            stored = _Decoded(codec, stored, step.size)
+            if not codec.addressable:
+                in_flight, largest, in_pieces = 2, _HUGE // 8, in_pieces and huge
         pieces = [(self.in_stored_order(box), out.transpose(self.order))]
-        medium = stored.medium
-        if addressable and isinstance(self.serializer, Elements):
-            pieces = list(self.serializer.pieces(*pieces[0], medium.gap, medium.largest_request))
+        if in_pieces and isinstance(self.serializer, Elements):
+            pieces = list(self.serializer.pieces(*pieces[0], stored.medium.gap, largest))
 
         def decode_piece(piece: tuple[Box, Values]) -> None:
             with suppress(Recorded):
                 self.serializer.decode_into(stored, *piece)
 
-        run_all(decode_piece, pieces, min(medium.in_flight, _PIECES_IN_FLIGHT))
+        run_all(decode_piece, pieces, min(in_flight, _PIECES_IN_FLIGHT))
 
 
 def _stack(chunks: list[Values]) -> Values:

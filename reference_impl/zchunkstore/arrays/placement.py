@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from zchunkstore.arrays.selection import Axis, Box, outer_sum, positions, shifted, view
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers, Values
+from zchunkstore.dataset.datatypes import is_machine_learning
 
 _ONE_BY_ONE = 4
 
@@ -106,7 +107,8 @@ class Placement:
 
     def paste(self, cells: Integers, stack: Values) -> None:
         """Put values from cells that are alike in their places."""
-        if len(cells) < _ONE_BY_ONE or self.out.dtype.kind not in "biufc":
+        dtype = self.out.dtype
+        if len(cells) < _ONE_BY_ONE or dtype.kind not in "biufc" or is_machine_learning(dtype):
             for at, cell in enumerate(cells.tolist()):
                 self.destination(cell)[...] = stack[at, ...]
             return

@@ -47,6 +47,10 @@ class BytesCodec(ABC):
         """The stored size of `size` plain bytes, if that is fixed."""
         return None
 
+    def seeks(self, stored: Stored) -> bool:
+        """Whether `decode_part` costs little more than its ranges, if those are megabytes."""
+        return self.addressable
+
     @abstractmethod
     def decode(self, data: Buffer, limit: int) -> Buffer:
         """The plain bytes. It must fail rather than allocate much more than `limit` of them."""

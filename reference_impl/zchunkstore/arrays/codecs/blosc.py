@@ -54,6 +54,9 @@ def _header(data: Buffer, stored_size: int, limit: int) -> Header:
 
 
 class Blosc(BytesCodec):
+    def seeks(self, stored: Stored) -> bool:
+        return True
+
     def decode(self, data: Buffer, limit: int) -> Buffer:
         _header(data, len(data), limit)
         plain: bytes = blosc.decompress(data)

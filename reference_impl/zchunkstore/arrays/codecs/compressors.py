@@ -14,6 +14,9 @@ from zchunkstore.sources.stored import Stored
 class Zlib(BytesCodec):
     format = "zlib"
 
+    def seeks(self, stored: Stored) -> bool:
+        return stored.seek_points() is not None
+
     def decode(self, data: Buffer, limit: int) -> Buffer:
         return inflate(data, self.format, limit)
 

@@ -1,0 +1,5 @@
+- id: zchunkstore-validate
+  name: Validate zchunkstore manifests
+  entry: zchunkstore validate
+  language: python
+  files: \.zchunkstore$

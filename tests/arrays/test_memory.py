@@ -1,0 +1,62 @@
+"""A whole read needs less than 128 MB beside its result."""
+
+import tracemalloc
+import zlib
+
+import numcodecs
+import numpy as np
+import pytest
+
+from tests.arrays.builders import field, one_chunk, source_file, stored
+from zchunkstore.formats import ChunkTable, chunked, codec, element_codec
+
+PLANE = field((500, 1000))
+SHAPE = (80, *PLANE.shape)
+
+
+def repeated(folder, planes):
+    data = zlib.compress(PLANE.tobytes() * planes, 0)
+    count = SHAPE[0] // planes
+    table = ChunkTable.build(
+        (count, 1, 1), [source_file(folder, data).ref], offset=[0] * count, size=len(data)
+    )
+    codecs = [element_codec(PLANE.dtype), codec("numcodecs.zlib")]
+    return stored(folder, chunked(SHAPE, "f4", (planes, *PLANE.shape), codecs, table))
+
+
+def single(folder, encode, *codecs):
+    values = np.broadcast_to(PLANE, SHAPE)
+    return one_chunk(folder, values, bytes(encode(values.copy())), *codecs)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda folder: repeated(folder, 1),
+        lambda folder: repeated(folder, 20),
+        lambda folder: single(folder, np.ndarray.tobytes),
+        lambda folder: single(folder, numcodecs.Blosc().encode, codec("blosc")),
+    ],
+    ids=["2 MB chunks", "40 MB chunks", "one uncompressed chunk", "one Blosc chunk"],
+)
+def test_peak(tmp_path, make):
+    array = make(tmp_path)
+    tracemalloc.start()
+    values = array[...]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (values == PLANE).all()
+    assert peak < values.nbytes + 128e6
+
+
+def test_scattered_points_cost_their_own_chunks(tmp_path):
+    diagonal = np.arange(300) * 200_000
+    values = np.arange(300, dtype="u2")
+    file = source_file(tmp_path, values.tobytes())
+    table = ChunkTable.build(
+        (2**26, 2**26), [file.ref], coordinates=np.c_[diagonal, diagonal], offset=values * 2, size=2
+    )
+    array = stored(
+        tmp_path, chunked((2**26, 2**26), "u2", (1, 1), [element_codec(values.dtype)], table)
+    )
+    np.testing.assert_array_equal(array[diagonal, diagonal], values)
