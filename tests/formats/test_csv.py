@@ -35,6 +35,7 @@ def columns(folder, text, **options):
         'n,x,s\n1,"0,5",a\n2,"1234,25",é\n3,-2,c\n',
         '"n","x","s"\n"1","0.5","a"\n"+2","1,234.25","é"\n"3","-2","c"\n',
         "A report\n\nn|x|s\n1| 0.5|a\n\n 2 |1234.25|é\n3|-2|c\n\n\n",
+        "n, x, s\n1, 0.5, a\n  \n2, 1\u00a0234.25, é\n3, \u22122, c\n",
         "A report,,,\nYear:,2020,,\n,,,\nn,x,s,\n1,0.5,a,\n2,1234.25,é,\n3,-2,c,\n,,,\n",
     ],
 )
@@ -52,6 +53,10 @@ def test_types_hold_for_the_whole_file(tmp_path):
     assert_same(found["flag"], [True] * 9 + [False])
     assert_same(found["at"], np.array(["2020-01-01"] * 9 + ["2020-01-02T03:04:05.5"], "M8[ms]"))
     assert [found[name][-1] for name in ("text", "code", "huge")] == ["x", "007", "9" * 20]
+
+
+def test_thousands_keep_whole_numbers_whole(tmp_path):
+    assert_same(indexed(tmp_path, "n;x\n1.500;0,5\n12;1\n")["n"], [1500, 12])
 
 
 def test_zones_and_dates_that_are_not_iso(tmp_path):

@@ -22,6 +22,8 @@ def _matches(pattern: bytes) -> Callable[[SourceFile], bool]:
 
 
 def _is_hdf5(file: SourceFile) -> bool:
+    if _matches(rb"GRIB...[\x01\x02]")(file):
+        return False  # Looking further would cost more requests than its whole scan.
     # A user block of 512 bytes, or any power of two above that, may come first.
     offsets = (0, *(2**power for power in range(9, (file.size - 8).bit_length())))
     return file.size >= 8 and any(file.read(at, 8) == b"\x89HDF\r\n\x1a\n" for at in offsets)

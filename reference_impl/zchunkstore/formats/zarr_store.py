@@ -68,7 +68,7 @@ def _add_array(dataset: VirtualDataset, hierarchy: Hierarchy, path: str) -> None
     elif isinstance(hierarchy.fetcher, ZippedStore):
         dataset.skip(name, "it has a manifest, whose sources cannot be found from a zip. Unpack it")
         return
-    dataset.add_array(name, VirtualArray(_as_v3(array), manifest))
+    dataset.add_array(name, VirtualArray(as_v3(array), manifest))
 
 
 def _present(hierarchy: Hierarchy, keyed: ChunkTable) -> ChunkTable:
@@ -97,7 +97,8 @@ def _present(hierarchy: Hierarchy, keyed: ChunkTable) -> ChunkTable:
     )
 
 
-def _as_v3(array: ArrayMetadata) -> ArrayMetadata:
+def as_v3(array: ArrayMetadata) -> ArrayMetadata:
+    """An array of any Zarr as one of ours, which xarray decodes as it does the original."""
     attributes = dict(array.attributes)
     attributes.pop("_ARRAY_DIMENSIONS", None)
     if array.guard is None and (fill := _cf_fill(array)) is not None:

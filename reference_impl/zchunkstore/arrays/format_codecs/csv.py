@@ -32,7 +32,11 @@ def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> A
             block_size=min(4 * len(data) + 64, 2**31 - 1),
             use_threads=False,
         ),
-        pyarrow.csv.ParseOptions(delimiter=configuration["delimiter"], newlines_in_values=True),
+        pyarrow.csv.ParseOptions(
+            delimiter=configuration["delimiter"],
+            newlines_in_values=True,
+            invalid_row_handler=_skip_spaces if configuration.get("lines_of_spaces") else None,
+        ),
         pyarrow.csv.ConvertOptions(
             column_types={str(number): kind for number, kind in types.items()},
             include_columns=[str(number) for number in types],
@@ -42,9 +46,17 @@ def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> A
     )
 
 
+def _skip_spaces(row: Any) -> str:
+    return "error" if row.text.strip(" ") else "skip"
+
+
 def stated(texts: Any) -> Any:
     """The cells without the spaces around them, and null where they hold no value."""
     texts = pc.utf8_trim_whitespace(texts)
+    if not pc.all(pc.string_is_ascii(texts)).as_py():
+        # As typeset: a true minus sign, and thousands set off by a space that does not break.
+        texts = pc.replace_substring(texts, "\u2212", "-")
+        texts = pc.replace_substring_regex(texts, "[\u00a0\u202f]([0-9]{3})", r"\1")
     return pc.if_else(pc.is_in(texts, pa.array(MISSING)), None, texts)
 
 
@@ -67,6 +79,8 @@ class CsvColumn(ArrayCodec):
             raise CorruptChunkError(f"it holds {len(column)} rows, not {rows}")
         if column.null_count and self.spec.dtype.kind in "biu":
             raise CorruptChunkError(f"it has an empty cell, which {self.spec.dtype} cannot hold")
+        if self.spec.dtype.kind == "T" and self.configuration.get("padded"):
+            column = pc.utf8_ltrim(column, " ")
         if self.spec.dtype.kind == "f":
             column = column.cast(pa.from_numpy_dtype(self.spec.dtype))
         return np.asarray(column).astype(self.spec.dtype, copy=False)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,7 +30,8 @@ _BLOCK_BYTES = 2 * 2**20
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     dialect = work_out_dialect(file, options)
     size = _BLOCK_BYTES if options.chunk_bytes == DEFAULT_CHUNK_BYTES else options.chunk_bytes
-    blocks = _blocks(file, row_bounds(file, dialect), size)
+    bounds, lines_of_spaces = row_bounds(file, dialect)
+    dialect, blocks = replace(dialect, lines_of_spaces=lines_of_spaces), _blocks(file, bounds, size)
     columns = [Evidence() for _ in dialect.names]
     for at in range(0, len(blocks), CORES):
         seen = run_all(partial(_examine, file, dialect, columns), blocks[at : at + CORES], CORES)

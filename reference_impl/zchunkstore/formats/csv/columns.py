@@ -37,11 +37,14 @@ _SPELLINGS = {
     ",": _real(","),
     ".,": _grouped(".", ","),
     ",.": _grouped(",", "."),
+    "whole,": r"[+-]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}(,\d{3}){1,4})",
+    "whole.": r"[+-]?(0|[1-9]\d{0,14}|[1-9]\d{0,2}(\.\d{3}){1,4})",
     "boolean": r"(?i:true|false)",
     "local": rf"{_DATE}({_TIME})?",
     "zoned": rf"{_DATE}{_TIME}(Z|[+-]\d\d(:?\d\d)?)",
 }
-"""A spelling of real numbers is named by its decimal mark, and then any mark of thousands."""
+"""A spelling of real numbers is named by its decimal mark, and then any mark of thousands.
+One of whole numbers is named by its mark of thousands."""
 _REALS = (".", ",", ".,", ",.")
 _INTEGER_RANGES = ("exact", "int64", "uint64")
 _TIME_UNITS = ("s", "ms", "us", "ns")
@@ -95,7 +98,9 @@ class Evidence:
                 return np.dtype("f8") if "exact" in holds else STRING, {}
             return next((np.dtype(k) for k in ("int64", "uint64") if k in holds), STRING), {}
         if self.marks:
-            return np.dtype("f8"), self._number_marks(name, mark)
+            settings = self._number_marks(name, mark)
+            is_whole = f"whole{settings.get('thousands')}" in holds and not self.has_gaps
+            return np.dtype("i8" if is_whole else "f8"), settings
         if "boolean" in holds:
             return np.dtype("f8" if self.has_gaps else "?"), {"boolean": True}
         unit = next((unit for unit in _TIME_UNITS if unit in holds), None)
@@ -137,7 +142,8 @@ def _spelled(texts: Any, spelling: str) -> bool:
 
 def _true_of(texts: Any, candidates: frozenset[str]) -> set[str]:
     if candidates & set(_REALS) and _spelled(texts, "integer"):
-        return {"integer", *_REALS, *_integer_ranges(texts)}
+        ranges = _integer_ranges(texts)
+        return {"integer", *_REALS, *ranges, *(("whole,", "whole.") if "int64" in ranges else ())}
     found = {s for s in candidates & _SPELLINGS.keys() - {"integer"} if _spelled(texts, s)}
     for unit in _TIME_UNITS if found & {"local", "zoned"} else ():
         with suppress(pa.ArrowInvalid):

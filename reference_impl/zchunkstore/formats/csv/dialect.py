@@ -31,11 +31,19 @@ class Dialect:
     start: int
     """The offset of the first row of data."""
     title: str
+    padded: bool
+    """Whether a space follows each delimiter."""
+    lines_of_spaces: bool = False
 
     @property
     def settings(self) -> Json:
         settings = {"delimiter": self.delimiter, "columns": len(self.names)}
-        return settings if self.encoding == "utf-8" else settings | {"encoding": self.encoding}
+        unusual = {
+            "encoding": self.encoding != "utf-8" and self.encoding,
+            "padded": self.padded,
+            "lines_of_spaces": self.lines_of_spaces,
+        }
+        return settings | {name: value for name, value in unusual.items() if value}
 
 
 class _Row(NamedTuple):
@@ -80,7 +88,8 @@ def work_out_dialect(file: SourceFile, options: ScanOptions) -> Dialect:
     names[0] = names[0].removeprefix("# ")
     title = "\n".join(filter(None, (line.strip(f"{delimiter} ") for line in title.splitlines())))
     names, first = (names, top.end) if header else ([""] * len(names), top.start)
-    return Dialect(delimiter, encoding, given.get("decimal"), names, first, title)
+    padded = text.count(f"{delimiter} ", top.start, top.end) == len(names) - 1 > 0
+    return Dialect(delimiter, encoding, given.get("decimal"), names, first, title, padded)
 
 
 def _checked(options: ScanOptions) -> tuple[str, str, int]:

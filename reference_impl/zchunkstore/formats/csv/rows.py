@@ -10,31 +10,40 @@ from zchunkstore.formats.csv.dialect import Dialect
 from zchunkstore.formats.source_file import SourceFile
 
 MAX_ROW_BYTES = 16 * 2**20
+_SPACES = re.compile(rb" +[\r\n]")
 _LF, _CR, _QUOTE = b'\n\r"'
 
 
-def row_bounds(file: SourceFile, dialect: Dialect) -> Integers:
-    """The offset of each row that is not an empty line, and then the end of the last."""
+def row_bounds(file: SourceFile, dialect: Dialect) -> tuple[Integers, bool]:
+    """The offset of each row and the end of the last, and whether any line is only spaces."""
+    has_spaces = False
     end, at, found = _end_of_data(file, dialect), dialect.start, []
     while at < end:
         data = file.read(at, min(MAX_ROW_BYTES, end - at))
         starts, unclosed = _row_starts(data, dialect.delimiter.encode())
+        spaces = _only_spaces(data, starts) if len(dialect.names) > 1 else []
+        has_spaces |= bool(spaces)
         if at + len(data) == end:
             if unclosed is not None:
                 raise MalformedSourceError(
                     f"it is truncated or damaged: the quote on line "
                     f"{line_number(file, at + unclosed)} is never closed"
                 )
-            found.append(at + starts)
+            found.append(at + np.delete(starts, spaces))
             break
         if len(starts) < 2:
             raise LimitExceededError(
                 f"line {line_number(file, at)} starts a row of more than {MAX_ROW_BYTES} bytes. "
                 "Look for a quote that is never closed"
             )
-        found.append(at + starts[:-1])
+        found.append(at + np.delete(starts[:-1], spaces))
         at += int(starts[-1])
-    return np.concatenate([*found, [end]]).astype(np.int64)
+    return np.concatenate([*found, [end]]).astype(np.int64), has_spaces
+
+
+def _only_spaces(data: bytes, starts: Integers) -> list[int]:
+    indented = np.flatnonzero(np.frombuffer(data, np.uint8)[starts[:-1]] == ord(" "))
+    return [row for row in indented.tolist() if _SPACES.match(data, starts[row])]
 
 
 def _end_of_data(file: SourceFile, dialect: Dialect) -> int:
