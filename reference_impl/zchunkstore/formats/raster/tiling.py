@@ -10,8 +10,8 @@ from zchunkstore.core.documents import Json
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
-from zchunkstore.core.ranges import Integers, Values
 from zchunkstore.core.table import ChunkTable
+from zchunkstore.formats.windows import clipped
 
 
 def split_edges(
@@ -28,12 +28,10 @@ def split_edges(
     ragged = [axis for axis in cropped if shape[axis] % tile[axis]]
     if not ragged:
         return table, []
-    cells = table.coordinates()
-    at_edge = cells[:, ragged] == np.array(table.grid)[ragged] - 1
+    at_edge = table.coordinates()[:, ragged] == np.array(table.grid)[ragged] - 1
     parts = []
     for sides in product((False, True), repeat=len(ragged)):
-        rows = (at_edge == sides).all(axis=1)
-        if not any(sides) or not rows.any():
+        if not any(sides) or not (at_edge == sides).all(axis=1).any():
             continue
         origin, extent, step = [0] * len(shape), list(shape), list(tile)
         for axis, last in zip(ragged, sides, strict=True):
@@ -44,15 +42,6 @@ def split_edges(
             else:
                 extent[axis] = whole
         grid = grid_shape(tuple(extent), tuple(step))
-        chunks = regridded(table, rows, grid, cells[rows] - np.floor_divide(origin, tile))
+        chunks = clipped(table, grid, np.floor_divide(origin, tile).tolist())
         parts.append(Part(tuple(origin), tuple(extent), tuple(step), chunks, codecs=codecs))
     return replace(table, columns=table.columns[:, ~at_edge.any(axis=1)]), parts
-
-
-def regridded(table: ChunkTable, rows: Values, grid: Shape, cells: Integers) -> ChunkTable:
-    """Some rows of a table, at these cells of another grid."""
-    _, source, offset, size, stride, count = table.columns[:, rows]
-    return ChunkTable.build(
-        grid, table.sources, coordinates=cells, source=source, offset=offset, size=size,
-        stride=stride, count=count,
-    )  # fmt: skip

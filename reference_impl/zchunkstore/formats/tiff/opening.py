@@ -1,6 +1,5 @@
 """Opening a file with tifffile, which reads on past damage where we must not."""
 
-import io
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,6 @@ from typing import Any
 
 from zchunkstore.core.errors import MalformedSourceError, needs_extra
 from zchunkstore.formats.source_file import SourceFile
-from zchunkstore.formats.source_file import _RawFile as RawFile
 
 with needs_extra("tiff"):
     import tifffile
@@ -28,7 +26,7 @@ def opened(file: SourceFile, *, holding: bool = True) -> Iterator[Any]:
     # Given a path or the real name, tifffile would open other files past the access policy.
     name = "image" + PurePosixPath(file.name).suffix
     with (
-        file.open() if holding else io.BufferedReader(RawFile(file)) as handle,
+        file.open(holding=holding) as handle,
         tifffile.TiffFile(handle, name=name, _multifile=False, is_ndtiff=False) as tiff,
     ):
         if not tiff.pages:

@@ -1,6 +1,5 @@
-"""Moving, cutting and converting parts, without touching their bytes."""
+"""Turning and converting parts, without touching their bytes."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +8,6 @@ import numpy as np
 from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.format_codecs.gdal import Converted
 from zchunkstore.core.errors import UnreferenceableError
-from zchunkstore.core.grid import grid_shape
-from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
 from zchunkstore.dataset.datatypes import (
     DType,
@@ -21,63 +18,26 @@ from zchunkstore.dataset.datatypes import (
 )
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import codec
-from zchunkstore.formats.raster.tiling import regridded
+from zchunkstore.formats.windows import as_parts, with_axes
 
 
 def as_layers(array: VirtualArray, *, bands_last: bool) -> list[Part]:
     """An image as parts over bands, rows and columns, each with its own type and codecs."""
-    metadata, rank = array.metadata, len(array.metadata.shape)
-    fill = scalar_json(metadata.fill_value, metadata.dtype)
-    whole = Part(
-        (0,) * rank, metadata.shape, metadata.chunk_shape, array.manifest.chunks, fill_value=fill
-    )
-    turned = rank == 3 and bands_last
-
-    def arranged(values: Sequence[int], band: int) -> Shape:
-        return (
-            (band, *values) if rank == 2 else (values[2], *values[:2]) if turned else tuple(values)
-        )
-
     layers = []
-    for part in (whole, *array.manifest.parts):
-        table, codecs = part.chunks.load(), list(part.codecs or metadata.codecs)
-        if part.conversion is not None or (rank == 2 and codecs[0]["name"] == "transpose"):
+    for part in as_parts(array):
+        codecs = list(part.codecs or ())
+        if part.conversion is not None or (
+            len(part.shape) == 2 and codecs[0]["name"] == "transpose"
+        ):
             raise UnreferenceableError("a source is stored in a way that a VRT cannot point to")
-        # Interleaved bands are never split over chunks, so the chunks' numbers stay the same.
-        layers.append(
-            Part(
-                arranged(part.origin, 0),
-                arranged(part.shape, 1),
-                arranged(part.chunk_shape, 1),
-                replace(table, grid=arranged(table.grid, 1)),
-                arranged(part.start or (0,) * rank, 0),
-                part.data_type or data_type_json(metadata.dtype),
-                [codec("transpose", order=[1, 2, 0])] * turned + codecs,
-                part.fill_value,
-            )
-        )
+        if len(part.shape) == 2:
+            part = with_axes(part, (None, 0, 1))
+        elif bands_last:
+            # Interleaved bands are never split over chunks, so the chunks keep their numbers.
+            turned = [codec("transpose", order=[1, 2, 0]), *codecs]
+            part = replace(with_axes(part, (2, 0, 1)), codecs=turned)
+        layers.append(part)
     return layers
-
-
-def moved(layers: Sequence[Part], corner: Shape, shape: Shape, to: Shape) -> Iterator[Part]:
-    """What the layers have in the box at `corner`, put at `to`, less the chunks outside it."""
-    for part in layers:
-        low = np.maximum(part.origin, corner)
-        high = np.minimum(np.add(part.origin, part.shape), np.add(corner, shape))
-        if (high <= low).any():
-            continue
-        first, start = np.divmod(low - part.origin + (part.start or 0), part.chunk_shape)
-        grid = grid_shape(tuple((start + high - low).tolist()), part.chunk_shape)
-        table = part.chunks.load()
-        cells = table.coordinates() - first
-        rows = ((cells >= 0) & (cells < grid)).all(axis=1)
-        yield replace(
-            part,
-            origin=tuple((low - corner + to).tolist()),
-            shape=tuple((high - low).tolist()),
-            chunks=regridded(table, rows, grid, cells[rows]),
-            start=tuple(start.tolist()),
-        )
 
 
 def converted(part: Part, dtype: DType, nodata: Any, background: Any) -> Part:

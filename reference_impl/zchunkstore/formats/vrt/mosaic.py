@@ -33,9 +33,10 @@ from zchunkstore.formats.vrt.document import (
     refusal,
     refuse_computed,
 )
-from zchunkstore.formats.vrt.layers import as_layers, converted, moved
+from zchunkstore.formats.vrt.layers import as_layers, converted
 from zchunkstore.formats.vrt.raw import raw_band
 from zchunkstore.formats.vrt.sources import Raster, locate, raster, split_name, stored_raster
+from zchunkstore.formats.windows import windows
 from zchunkstore.sources.threads import run_all
 
 _LARGEST_DOCUMENT = 2**28
@@ -100,7 +101,7 @@ class Mosaic:
         for number, bands in enumerate(stacks := self.stacks()):
             first = sum(map(len, stacks[:number]))
             inner = raster(self.array(bands), bands_last=False)
-            layers += moved(inner.layers, (0, 0, 0), inner.shape, (first, 0, 0))
+            layers += windows(inner.layers, (0, 0, 0), inner.shape, (first, 0, 0))
         dtype = np.result_type(*(band.dtype for band in self.bands))
         return Raster((len(self.bands), *self.size), dtype, layers, has_mask=True)
 
@@ -135,7 +136,7 @@ class Mosaic:
             layers = as_layers(
                 raw_band(file, band, self.size, self.options.chunk_bytes), bands_last=False
             )
-            yield from moved(layers, (0, 0, 0), (1, *self.size), (first, 0, 0))
+            yield from windows(layers, (0, 0, 0), (1, *self.size), (first, 0, 0))
         painted = np.zeros((len(band.sources), 2, 3), np.int64)
         for at, placed in enumerate(band.sources):
             source = self.sources[placed.name]
@@ -151,7 +152,7 @@ class Mosaic:
                 .any()
             ):
                 raise refusal(f"other sources behind the NODATA pixels of {placed.name}")
-            for part in moved(source.layers, box.corner, box.shape, box.to):
+            for part in windows(source.layers, box.corner, box.shape, box.to):
                 yield converted(part, band.dtype, nodata, band.background)
 
     def _box(self, placed: Placed, first: int, count: int) -> _Box:
