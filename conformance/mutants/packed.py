@@ -32,7 +32,7 @@ MUTANTS = [
         "PCK-005",
         "the whole table is loaded",
         PACKED,
-        "return self._descend(numbers)",
-        "return self.load().select(numbers)",
+        "self._leaves(numbers)",
+        "self._leaves(None)",
     ),
 ]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from zchunkstore.arrays.selection import Box, take
 from zchunkstore.core.errors import CorruptChunkError, ZChunkStoreError
 from zchunkstore.core.keys import MANIFEST_KEYS
 from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_INTEGER
-from zchunkstore.core.ranges import Buffer, Integers, Range, Values, coalesce
+from zchunkstore.core.ranges import Buffer, Integers, Values, coalesce
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import Chunks, ChunkTable
 from zchunkstore.core.uris import display
@@ -62,14 +62,22 @@ class Task:
     memory: int
 
 
+class _Request(NamedTuple):
+    offset: int
+    size: int
+    rows: list[int]
+
+
 def run_tasks(tasks: Sequence[Task]) -> None:
     def run(task: Task) -> None:
         with suppress(Recorded):
             task.run()
 
-    if tasks:
-        affordable = _MEMORY // max(1, *(task.memory for task in tasks))
-        run_all(run, tasks, min(max(task.medium.in_flight for task in tasks), affordable))
+    largest = max((task.memory for task in tasks), default=0)
+    # Threads that mostly run Python only take the GIL from each other.
+    worth_threads = largest > _SHARED_ABOVE // 2
+    wanted = [task.medium.in_flight for task in tasks if worth_threads or task.medium.remote]
+    run_all(run, tasks, min(max(wanted, default=1), _MEMORY // max(largest, 1)))
 
 
 def plan(fetcher: Fetcher, layer: Layer, box: Box, out: Values) -> list[Task]:
@@ -126,6 +134,9 @@ class _Read:
             yield from self._file_tasks(rows) if self.size[0] < 0 else self._range_tasks(rows)
 
     def _by_source(self, rows: Integers) -> Iterator[tuple[Source, Integers]]:
+        if len(rows) == 1:
+            yield self._source(rows[0]), rows
+            return
         rows = rows[np.lexsort((self.offset[rows], self.source[rows]))]
         sources = self.source[rows]
         changes = (np.flatnonzero(sources[1:] != sources[:-1]) + 1).tolist()
@@ -136,50 +147,39 @@ class _Read:
         """Whole chunks. Neighbours share a request, and on disk a task makes several requests."""
         for source, ordered in self._by_source(rows):
             medium = self.fetcher.medium(source)
-            starts, sizes = self.offset[ordered], self.size[ordered]
             step = len(ordered) if medium.remote or source.stream else self.per_batch
             for at in range(0, len(ordered), step):
-                batch = slice(at, at + step)
-                first, lows, highs = coalesce(
-                    starts[batch], starts[batch] + sizes[batch], medium.gap, medium.largest_request
-                )
-                requests = list(zip(lows.tolist(), (highs - lows).tolist(), strict=True))
-                bounds = [*first.tolist(), len(starts[batch])]
-                for low, high in pairwise(
-                    range(len(requests) + 1) if medium.remote else _groups(highs - lows)
-                ):
-                    run = partial(
-                        self._read_ranges,
-                        source,
-                        requests[low:high],
-                        bounds[low : high + 1],
-                        ordered[batch],
-                    )
-                    decoded = min(bounds[high] - bounds[low], self.per_batch) * self.plain_size
-                    yield Task(
-                        run, medium, sum(size for _, size in requests[low:high]) + 3 * decoded
-                    )
+                requests = self._requests(ordered[at : at + step], medium)
+                for group in _groups(requests, 0 if medium.remote else 4 * _BATCH):
+                    held = sum(request.size for request in group)
+                    decoded = min(sum(len(request.rows) for request in group), self.per_batch)
+                    run = partial(self._read_ranges, source, group)
+                    yield Task(run, medium, held + 3 * decoded * self.plain_size)
 
-    def _read_ranges(
-        self, source: Source, requests: list[Range], bounds: list[int], rows: Integers
-    ) -> None:
-        """Request k holds rows[bounds[k] : bounds[k + 1]]."""
-        rows = rows[bounds[0] : bounds[-1]]
-        chunks = answers = self.fetcher.read(source, requests)
+    def _requests(self, rows: Integers, medium: Medium) -> list[_Request]:
+        if len(rows) == 1:
+            return [_Request(int(self.offset[rows[0]]), int(self.size[rows[0]]), rows.tolist())]
+        starts = self.offset[rows]
+        first, lows, highs = coalesce(
+            starts, starts + self.size[rows], medium.gap, medium.largest_request
+        )
+        listed = rows.tolist()
+        shares = [listed[low:high] for low, high in pairwise([*first.tolist(), len(rows)])]
+        return list(map(_Request, lows.tolist(), (highs - lows).tolist(), shares))
+
+    def _read_ranges(self, source: Source, requests: list[_Request]) -> None:
+        rows = np.array([row for request in requests for row in request.rows])
+        chunks = answers = self.fetcher.read(source, [request[:2] for request in requests])
         if len(answers) != len(rows):
-            places = iter(zip(self.offset[rows].tolist(), self.size[rows].tolist(), strict=True))
+            places = zip(self.offset[rows].tolist(), self.size[rows].tolist(), strict=True)
+            views = [memoryview(answer) for answer in answers]
             chunks = [
-                answer[offset - start : offset - start + size]
-                for answer, (start, _), (low, high) in zip(
-                    [memoryview(answer) for answer in answers],
-                    requests,
-                    pairwise(bounds),
-                    strict=True,
-                )
-                for _, (offset, size) in zip(range(low, high), places, strict=False)
+                view[offset - request.offset : offset - request.offset + size]
+                for view, request in zip(views, requests, strict=True)
+                for offset, size in islice(places, len(request.rows))
             ]
-        for at in range(0, len(rows), self.per_batch):
-            self._paste_whole(rows[at : at + self.per_batch], chunks[at : at + self.per_batch])
+        batches = [slice(at, at + self.per_batch) for at in range(0, len(rows), self.per_batch)]
+        run_all(lambda batch: self._paste_whole(rows[batch], chunks[batch]), batches, CORES)
 
     def _file_tasks(self, rows: Integers) -> Iterator[Task]:
         medium = self.fetcher.medium(self._source(rows[0]))
@@ -278,9 +278,10 @@ class _Read:
             ) from error
 
 
-def _groups(sizes: Integers) -> list[int]:
-    """Bounds that cut requests into groups of a few megabytes."""
-    if len(sizes) == 1:
-        return [0, 1]
-    batch = sizes.cumsum() // (4 * _BATCH)
-    return [0, *(np.flatnonzero(batch[1:] != batch[:-1]) + 1).tolist(), len(sizes)]
+def _groups(requests: list[_Request], largest: int) -> Iterator[list[_Request]]:
+    """Runs of requests that end as soon as they hold `largest` bytes."""
+    first = held = 0
+    for stop, request in enumerate(requests, 1):
+        if (held := held + request.size) >= largest or stop == len(requests):
+            yield requests[first:stop]
+            first, held = stop, 0

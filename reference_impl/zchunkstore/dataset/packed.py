@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import deflate
 import numpy as np
@@ -29,6 +30,14 @@ _CACHED_PAGES = 256
 
 Pointer = tuple[int, int, int]
 """A page's offset, size and CRC-32."""
+
+
+class _Page(NamedTuple):
+    """A decoded page, which covers the chunk numbers from `first` up to `limit`."""
+
+    columns: Integers
+    first: int
+    limit: int
 
 
 def encode_page(columns: Integers) -> bytes:
@@ -116,77 +125,92 @@ class PackedChunks:
         self.fetcher, self.grid, self.sources = fetcher, grid, sources
         self.uri = resolve(base, packed["uri"])
         self.root: Pointer = (offset, size, checksum)
-        self._cache: dict[Pointer, Integers] = {}
+        self._cache: dict[tuple[Pointer, int], Integers] = {}
+        self._recent = _Page(np.empty((len(COLUMNS), 0), np.int64), 0, 0)
 
     def select(self, numbers: Integers) -> ChunkTable:
-        return self._descend(numbers)
+        recent = self._recent
+        if len(numbers) and recent.first <= numbers[0] and numbers[-1] < recent.limit:
+            return self._table([recent], numbers)
+        return self._table(self._leaves(numbers), numbers)
 
     def load(self) -> ChunkTable:
-        return self._descend(None)
+        return self._table(self._leaves(None), None)
 
-    def _descend(self, numbers: Integers | None) -> ChunkTable:
+    def _table(self, leaves: list[_Page], numbers: Integers | None) -> ChunkTable:
+        tables = [ChunkTable(self.grid, self.sources, leaf.columns) for leaf in leaves]
+        if numbers is not None:
+            shares = (numbers[slice(*numbers.searchsorted(leaf[1:]))] for leaf in leaves)
+            tables = [table.select(share) for table, share in zip(tables, shares, strict=True)]
+        if len(tables) == 1:
+            return tables[0]
+        columns = [self._recent.columns[:, :0], *(table.columns for table in tables)]
+        return ChunkTable(self.grid, self.sources, np.concatenate(columns, axis=1))
+
+    def _leaves(self, numbers: Integers | None) -> list[_Page]:
         with located(display(self.uri)):
-            (root,) = self._pages([self.root])
-            # Each page comes with the number that its rows must stay below.
-            level = [(root, math.prod(self.grid))]
-            for _ in range(self.depth):
-                pointers: list[Pointer] = []
-                bounds: list[tuple[int, int]] = []
-                for page, limit in level:
-                    edges = np.append(page[0], limit)
-                    rows = (
-                        np.arange(page.shape[1])
-                        if numbers is None
-                        else np.flatnonzero(np.diff(numbers.searchsorted(edges)))
-                    )
-                    _check_bounds(page, limit)
-                    pointers += map(tuple, page[[2, 3, 1]][:, rows].T.tolist())
-                    bounds += zip(edges[rows].tolist(), edges[rows + 1].tolist(), strict=True)
-                pages = self._pages(pointers)
-                if any(page[0, 0] != first for page, (first, _) in zip(pages, bounds, strict=True)):
-                    raise InvalidManifestError(
-                        "a page does not start at the chunk that its parent says"
-                    )
-                level = [(page, limit) for page, (_, limit) in zip(pages, bounds, strict=True)]
-            return self._table(level, numbers)
+            (root,) = self._pages([self.root], self.depth)
+            level = [_checked(root, int(root[0, 0]), math.prod(self.grid))]
+            for height in reversed(range(self.depth)):
+                children = [child for page in level for child in _children(page, numbers)]
+                pages = self._pages([pointer for pointer, _, _ in children], height)
+                level = [
+                    _checked(page, first, limit)
+                    for page, (_, first, limit) in zip(pages, children, strict=True)
+                ]
+        self._recent = level[-1] if level else self._recent
+        return level
 
-    def _table(self, leaves: list[tuple[Integers, int]], numbers: Integers | None) -> ChunkTable:
-        found = [np.empty((len(COLUMNS), 0), np.int64)]
-        for page, limit in leaves:
-            _check_bounds(page, limit)
-            if numbers is not None:
-                low, high = numbers.searchsorted((page[0, 0], limit))
-                page = ChunkTable(self.grid, (), page).select(numbers[low:high]).columns
-            found.append(page)
-        columns = np.concatenate(found, axis=1)
-        _, source, offset, size, stride, count = columns
-        reach = offset + size + stride * (count - 1.0)
-        if (
-            (source >= len(self.sources)) | (reach > MAX_INTEGER) | ((count > 1) & (stride < size))
-        ).any():
-            raise InvalidManifestError("the packed table holds a reference that is not valid")
-        return ChunkTable(self.grid, self.sources, columns)
-
-    def _pages(self, pointers: list[Pointer]) -> list[Integers]:
-        pages = {pointer: self._cache.get(pointer) for pointer in pointers}
+    def _pages(self, pointers: list[Pointer], height: int) -> list[Integers]:
+        pages = {pointer: self._cache.get((pointer, height)) for pointer in pointers}
         absent = [pointer for pointer, page in pages.items() if page is None]
         if any(not _PAGE_HEADER.size <= size <= _LARGEST_PAGE for _, size, _ in absent):
             raise InvalidManifestError("a page of the packed table has an impossible size")
         if absent:
             stored = open_attachment(self.fetcher, self.uri)
-            for pointer, data in zip(
-                absent, stored.read_merged([p[:2] for p in absent], index=True), strict=True
-            ):
+            found = stored.read_merged([pointer[:2] for pointer in absent], index=True)
+            for pointer, data in zip(absent, found, strict=True):
                 if deflate.crc32(data) != pointer[2]:
                     raise InvalidManifestError(
                         "a page of the packed table fails its checksum. Index again"
                     )
+                page = decode_page(data)
+                if not height:
+                    self._check_references(page)
                 if len(self._cache) >= _CACHED_PAGES:
                     self._cache.clear()
-                pages[pointer] = self._cache[pointer] = decode_page(data)
+                pages[pointer] = self._cache[pointer, height] = page
         return [page for pointer in pointers if (page := pages[pointer]) is not None]
 
+    def _check_references(self, leaf: Integers) -> None:
+        _, source, offset, size, stride, count = leaf
+        reach = offset + size
+        if (strided := count > 1).any():
+            reach = reach + stride * (count - 1.0)
+        if (
+            source.max() >= len(self.sources)
+            or reach.max() > MAX_INTEGER
+            or (strided & (stride < size)).any()
+        ):
+            raise InvalidManifestError("the packed table holds a reference that is not valid")
 
-def _check_bounds(page: Integers, limit: int) -> None:
-    if page[0, -1] >= limit:
-        raise InvalidManifestError("a page of the packed table holds a chunk outside its range")
+
+def _children(page: _Page, numbers: Integers | None) -> list[tuple[Pointer, int, int]]:
+    """The pages below that cover any of `numbers`, and what each covers."""
+    firsts, checksums, offsets, sizes = page.columns[:4]
+    edges = np.append(firsts, page.limit)
+    rows = (
+        np.arange(len(firsts))
+        if numbers is None
+        else np.diff(numbers.searchsorted(edges)).nonzero()[0]
+    )
+    pointers = zip(
+        offsets[rows].tolist(), sizes[rows].tolist(), checksums[rows].tolist(), strict=True
+    )
+    return list(zip(pointers, edges[rows].tolist(), edges[rows + 1].tolist(), strict=True))
+
+
+def _checked(page: Integers, first: int, limit: int) -> _Page:
+    if page[0, 0] != first or page[0, -1] >= limit:
+        raise InvalidManifestError("a page of the packed table holds other chunks than it should")
+    return _Page(page, first, limit)
