@@ -96,7 +96,7 @@ def _await_writes(endpoint, process, log):
         try:
             if not client.list_buckets().get("Buckets"):
                 client.create_bucket(Bucket=BUCKET)
-            client.put_object(Bucket=BUCKET, Key="ready", Body=bytes(4096))
+            client.put_object(Bucket=BUCKET, Key="ready/object", Body=bytes(2**20))
             return
         except (BotoCoreError, ClientError):
             time.sleep(0.3)
@@ -117,7 +117,7 @@ def running(program):
         command = [
             program, f"-logdir={folder}", "server", f"-dir={folder}", "-s3", "-s3.config=s3.json",
             "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
-            "-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=32",
+            "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=32",
             *(f"{flag}={port}" for flag, port in ports.items()),
         ]  # fmt: skip
         with (folder / "log").open("w") as log:

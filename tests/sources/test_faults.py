@@ -67,12 +67,13 @@ def test_an_unchanged_source(sample, server, tmp_path):
     expect(None, tmp_path / "moved é#%20/a.zarr")
 
 
+STATUSES = (200, 204, 304, 403, 429, 503)
 LASTING = [
     *[({"kind": kind}, "source-unavailable") for kind in (
         "ignore-range", "wrong-range", "short-body", "long-body", "gzip", "no-content-range",
         "drop", "cut", "stall", "stall-body", "trickle",
     )],
-    *[({"kind": "status", "status": n}, "source-unavailable") for n in (200, 204, 304, 403, 429, 503)],
+    *[({"kind": "status", "status": n}, "source-unavailable") for n in STATUSES],
     ({"kind": "status", "status": 404}, "source-missing"),
     ({"kind": "status", "status": 416}, "source-changed"),
     ({"kind": "wrong-total"}, "source-changed"),

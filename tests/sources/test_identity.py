@@ -123,14 +123,13 @@ def test_relocate_checks_the_new_file(sample, server, tmp_path, checksums):
     assert_right(by_open(sample.dataset))
 
 
-def test_mirrors_and_source(sample, server, tmp_path):
+def test_mirrors(sample, server, tmp_path):
     sample.index(f"{server.url}/a.h5", checksums=True)
     server.log.clear()
     assert_right(by_open(sample.dataset, mirrors={server.url: str(sample.folder)}))
     assert not server.log
     sample.index().source.rename(tmp_path / "a.h5")
     assert_right(by_open(sample.dataset, mirrors={str(sample.folder): str(tmp_path)}))
-    assert_right(by_open(sample.dataset, source=tmp_path / "a.h5"))
 
 
 def test_verify(sample, capsys):

@@ -60,7 +60,11 @@ def test_used_arrays_work_in_threads_a_loop_a_copy_and_a_child(arrays):
 
 
 def test_an_open_source_pickles(sample):
-    with sample.index().source.open("rb") as file:
+    manifest = sample.index().dataset / "v/.zchunkstore"
+    document = json.loads(manifest.read_text())
+    del document["sources"][0]["uri"]
+    manifest.write_text(json.dumps(document))
+    with sample.source.open("rb") as file:
         array = zcs.open(sample.dataset, source=file)["v"]
         assert_right(array[...])
         copy = pickle.loads(pickle.dumps(array))

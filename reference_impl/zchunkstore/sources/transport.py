@@ -171,6 +171,8 @@ def _body(response: HTTPResponse, limit: int) -> bytes | None:
             return None
         if response.length <= 2**26:
             return response.read()
+    elif not response.chunked and "Content-Length" in response.headers:
+        return None
     # Memory is taken as bytes arrive, whatever length the server announces.
     pieces, total = [], 0
     while piece := response.read(min(limit + 1 - total, 2**22)):
