@@ -117,7 +117,8 @@ def running(program):
         command = [
             program, f"-logdir={folder}", "server", f"-dir={folder}", "-s3", "-s3.config=s3.json",
             "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.ip.bind=127.0.0.1", "-s3.port.iceberg=0",
-            "-master.peers=none", "-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-volume.max=32",
+            "-master.peers=none", "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=256", "-volume.max=32",
             *(f"{flag}={port}" for flag, port in ports.items()),
         ]  # fmt: skip
         with (folder / "log").open("w") as log:
