@@ -1,5 +1,6 @@
 """HDF5's filters as Zarr codecs. It needs no HDF5 library, so that DMR++ can use it too."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,23 +31,13 @@ class Filter:
         return int(self.values[at]) if at < len(self.values) else default
 
 
-def filter_codecs(filters: Sequence[Filter], chunk_size: int) -> list[Json]:
-    """The bytes codecs for a pipeline that is given chunks of `chunk_size` bytes."""
-    codecs, size = [], chunk_size
+def filter_codecs(filters: Sequence[Filter]) -> list[Json]:
     for step in filters:
         if step.number not in _CODECS:
             raise UnreferenceableError(
                 f"it uses the filter {step.number} ({step.name or 'unnamed'}), which has no codec"
             )
-        if (found := _CODECS[step.number](step)) is None:
-            continue
-        if step.number == SHUFFLE and (size < 0 or size % step.value(0, 1)):
-            # zarr's own shuffle refuses bytes that are left over after the last element.
-            found["name"] = "zchunkstore.hdf5_shuffle"
-        if step.number != SHUFFLE:
-            size = size + 4 if step.number == FLETCHER32 and size >= 0 else -1
-        codecs.append(found)
-    return codecs
+    return [found for step in filters if (found := _CODECS[step.number](step))]
 
 
 def split_by_mask(
@@ -95,6 +86,14 @@ def _blosc(step: Filter) -> Json:
     )
 
 
+def _blosc2(step: Filter) -> Json:
+    width, size = step.value(2, 1), step.value(3, 0)
+    shape = list(step.values[8 : 8 + step.value(7, 0)])
+    if len(shape) < 2 or math.prod(shape) * width != size:
+        shape, width = [size], 1
+    return codec("zchunkstore.hdf5_blosc2", shape=shape, elementsize=width)
+
+
 def _zstd(step: Filter) -> Json:
     level = int(np.uint32(step.value(0, 3)).view(np.int32))
     return codec("zstd", level=min(level, 22), checksum=False)
@@ -102,7 +101,7 @@ def _zstd(step: Filter) -> Json:
 
 def _szip(step: Filter) -> Json:
     names = ("options_mask", "pixels_per_block", "bits_per_pixel", "pixels_per_scanline")
-    return codec("zchunkstore.szip", header=True, **dict(zip(names, step.values, strict=True)))
+    return codec("zchunkstore.szip", **dict(zip(names, step.values, strict=True)))
 
 
 def _bitshuffle(step: Filter) -> Json:
@@ -115,7 +114,7 @@ def _bitshuffle(step: Filter) -> Json:
 
 
 def _scale_offset(step: Filter) -> Json | None:
-    _, factor, count, is_float, size, signed, order, has_fill = step.values[:8]
+    _, factor, count, is_float, size, _, order, has_fill = step.values[:8]
     if not is_float and factor == 8 * size:
         return None  # HDF5 leaves the chunk as it is
     settings: Json = {"count": count, "size": size, "endian": _ENDIANS[order]}
@@ -164,5 +163,5 @@ _CODECS: dict[int, Callable[[Filter], Json | None]] = {
     32004: lambda step: codec("zchunkstore.hdf5_lz4"),
     32008: _bitshuffle,
     32015: _zstd,
-    32026: lambda step: codec("zchunkstore.hdf5_blosc2"),
+    32026: _blosc2,
 }

@@ -74,7 +74,7 @@ class _Header:
         return int.from_bytes(self.take(size), "big")
 
     def name(self) -> str:
-        return self.take(self.number(self.count_size)).decode(errors="replace")
+        return self.take(self.number(self.count_size)).partition(b"\0")[0].decode(errors="replace")
 
     def dtype(self) -> DType:
         code = self.number(4)

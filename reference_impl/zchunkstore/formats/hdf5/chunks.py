@@ -1,33 +1,101 @@
-"""Where a dataset's chunks are."""
+"""Where a dataset's chunks are: from its index if that is quicker or surer, else from h5py."""
 
-from typing import NamedTuple
+import math
+import struct
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
+from h5py import h5s
 
+from zchunkstore.core.errors import MalformedSourceError
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers
-from zchunkstore.formats.hdf5.files import File, Identifier
+from zchunkstore.formats.hdf5 import indexes, structures
+from zchunkstore.formats.hdf5.files import File, Identifier, address
+from zchunkstore.formats.hdf5.indexes import Entries
+from zchunkstore.formats.hdf5.structures import Blocks, Layout, UnexpectedError
+
+_FEW_CHUNKS = 64
+_SURPRISES = (UnexpectedError, ValueError, LookupError, ArithmeticError, struct.error)
 
 
-class Listing(NamedTuple):
-    number: Integers
-    offset: Integers
-    size: Integers
-    mask: Integers
+@dataclass(frozen=True)
+class Chunking:
+    shape: Shape
+    largest: Shape
+    """The shape that the dataset may grow to."""
+    steps: Shape
+    chunk_size: int
+    filtered: bool
+
+    @property
+    def ragged(self) -> bool:
+        return any(length % step for length, step in zip(self.shape, self.steps, strict=True))
 
 
-def list_chunks(
-    file: File, dataset: Identifier, shape: Shape, steps: Shape, filtered: bool
-) -> Listing:
-    found = []
-    dataset.chunk_iter(lambda c: found.append((*c[0], c[1], c[2], c[3])))
-    rows = np.array(found, np.int64).reshape(-1, len(shape) + 3).T
-    rows = rows[:, (shape > rows[:-3].T).all(axis=1)]
-    if not rows.size:
-        return Listing(*[rows[0]] * 4)
-    number = np.ravel_multi_index(
-        tuple(rows[:-3] // np.array(steps)[:, None]), grid_shape(shape, steps)
-    )
-    rows = rows[:, np.argsort(number)]
-    return Listing(np.sort(number), rows[-2], rows[-1], rows[-3])
+def list_chunks(file: File, dataset: Identifier, chunking: Chunking) -> list[Integers]:
+    """The number, offset, size and filter mask of each chunk, by increasing number."""
+    grid = grid_shape(chunking.shape, chunking.steps)
+    # Some releases of HDF5 misplace the chunks of a dataset that grows along a later dimension.
+    quick = math.prod(grid) <= _FEW_CHUNKS and h5s.UNLIMITED not in chunking.largest[1:]
+    layout = entries = None
+    if file.sizes == (8, 8) and (not quick or (chunking.filtered and chunking.ragged)):
+        blocks = Blocks(file.source, file.user_block)
+        with suppress(*_SURPRISES):
+            layout = structures.read_layout(blocks, address(dataset))
+            entries = None if quick else from_index(blocks, layout, chunking)
+    cells, offset, size, mask = entries or from_h5py(file, dataset, chunking)
+    number, inside = np.zeros(len(offset), np.int64), np.ones(len(offset), bool)
+    for cell, count, length, step in zip(cells, grid, chunking.shape, chunking.steps, strict=True):
+        number = number * count + cell
+        inside &= cell.view(np.uint64) < count
+        if layout and layout.edges_unfiltered:
+            mask = np.where(cell >= length // step, -1, mask)
+    columns = [number, offset, size, mask]
+    if not inside.all():
+        columns = [column[inside] for column in columns]
+    if (columns[0][1:] < columns[0][:-1]).any():
+        order = np.argsort(columns[0], kind="stable")
+        columns = [column[order] for column in columns]
+    return columns
+
+
+def from_index(blocks: Blocks, layout: Layout, chunking: Chunking) -> Entries:
+    at, size = layout.address, chunking.chunk_size
+    grid = tuple(-(-n // step) for n, step in zip(chunking.largest, chunking.steps, strict=True))
+    if at == structures.UNDEFINED or layout.index == structures.SINGLE:
+        raise UnexpectedError
+    if layout.index == structures.BTREE_V1:
+        found = indexes.btree_v1(blocks, at, chunking.steps)
+    elif layout.index == structures.IMPLICIT:
+        found = indexes.implicit(blocks, at, grid, size)
+    elif layout.index == structures.FIXED_ARRAY:
+        found = indexes.fixed_array(blocks, at, grid, size)
+    elif layout.index == structures.EXTENSIBLE_ARRAY:
+        unlimited = chunking.largest.index(h5s.UNLIMITED)
+        found = indexes.extensible_array(blocks, at, grid, unlimited, size)
+    else:
+        found = indexes.btree_v2(blocks, at, len(grid), size)
+    return found._replace(address=found.address + blocks.base) if blocks.base else found
+
+
+def from_h5py(file: File, dataset: Identifier, chunking: Chunking) -> Entries:
+    found: list[tuple[int, ...]] = []
+    dataset.chunk_iter(lambda chunk: found.append((*chunk[0], *chunk[1:])))
+    *starts, mask, offset, size = np.array(found, np.int64).reshape(-1, len(chunking.steps) + 3).T
+    if file.user_block and found:
+        offset = offset + _missing_base(file, dataset, found[0])
+    cells = [start // step for start, step in zip(starts, chunking.steps, strict=True)]
+    return Entries(cells, offset, size, mask)
+
+
+def _missing_base(file: File, dataset: Identifier, chunk: tuple[int, ...]) -> int:
+    """Older releases of HDF5 count from the end of the user block, newer ones from its start."""
+    *start, _, offset, size = chunk
+    data = dataset.read_direct_chunk(tuple(start))[1]
+    for base in (0, file.user_block):
+        if file.source.read(offset + base, size) == data:
+            return base
+    raise MalformedSourceError("a chunk is not where HDF5 says it is")

@@ -17,13 +17,14 @@ from zchunkstore.core.keys import Shape
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import chunked, contiguous
-from zchunkstore.formats.hdf5.chunks import list_chunks
+from zchunkstore.formats.hdf5.chunks import Chunking, list_chunks
 from zchunkstore.formats.hdf5.elements import Element, describe_element, type_attributes
 from zchunkstore.formats.hdf5.files import File, Identifier
-from zchunkstore.formats.hdf5.inlining import inlined, text
+from zchunkstore.formats.hdf5.inlining import IrregularError, inlined, text
 from zchunkstore.formats.hdf5.tree import Tree
 from zchunkstore.formats.hdf_filters import Filter, filter_codecs, split_by_mask
 from zchunkstore.formats.interface import ScanOptions
+from zchunkstore.formats.scattered import scattered
 from zchunkstore.formats.windows import unwritten
 
 _VIRTUAL_DEPTH = 8
@@ -39,8 +40,8 @@ class Describer:
         try:
             array = self._referenced(file, dataset, describe_element(kind), settings, depth)
         except UnreferenceableError as error:
-            if settings.get_external_count() or settings.get_layout() == h5d.VIRTUAL:
-                raise  # HDF5 would look for the other files in other places
+            if _reaches_outside(settings) and not isinstance(error, IrregularError):
+                raise  # HDF5 gives fill values for files that it does not find
             if settings.get_nfilters():
                 _load_plugins()
             array = inlined(dataset, str(error), partial(self.tree.path_of, file))
@@ -72,19 +73,26 @@ class Describer:
         else:
             from zchunkstore.formats.hdf5 import elsewhere
 
-            empty = unwritten(shape, element.dtype.base, fill, self._chunk_bytes(element))
             if layout == h5d.VIRTUAL:
+                empty = unwritten(shape, element.dtype.base, fill, self.chunk_bytes)
                 if depth > _VIRTUAL_DEPTH:
                     raise UnreferenceableError("its sources are virtual in turn, without end")
                 describe = partial(self.describe, depth=depth + 1)
                 return elsewhere.virtual(self.tree, file, settings, empty, describe)
-            array = elsewhere.external(file, settings, empty, element.dtype.base)
+            runs = elsewhere.external_runs(
+                file, settings, math.prod(shape) * element.dtype.base.itemsize
+            )
+            array = scattered(runs, shape, element.dtype.base, None, self._chunk_bytes(element))
         if len(element.codecs) > 1:
             array = replace(array, metadata=replace(array.metadata, codecs=element.codecs))
         return array
 
     def _chunk_bytes(self, element: Element) -> int:
         return max(self.chunk_bytes, element.dtype.itemsize)
+
+
+def _reaches_outside(settings: Identifier) -> bool:
+    return bool(settings.get_external_count() or settings.get_layout() == h5d.VIRTUAL)
 
 
 def _load_plugins() -> None:
@@ -112,21 +120,20 @@ def _chunked(
     file: File, dataset: Identifier, shape: Shape, element: Element, settings: Identifier, fill: Any
 ) -> VirtualArray:
     steps, dtype = settings.get_chunk(), element.dtype
+    chunk_size = math.prod(steps) * dtype.itemsize
     found = (settings.get_filter(at) for at in range(settings.get_nfilters()))
     filters = [Filter(number, values, text(name)) for number, _, values, name in found]
 
     def codecs_for(applied: Sequence[Filter]) -> list[Json]:
-        return element.codecs + filter_codecs(applied, math.prod(steps) * dtype.itemsize)
+        return element.codecs + filter_codecs(applied)
 
     codecs = codecs_for(filters)
-    listing = list_chunks(file, dataset, shape[: len(steps)], steps, bool(filters))
+    largest = dataset.get_space().get_simple_extent_dims(True)
+    chunking = Chunking(shape[: len(steps)], largest, steps, chunk_size, bool(filters))
+    number, offset, size, mask = list_chunks(file, dataset, chunking)
     steps += dtype.shape
     table = ChunkTable.build(
-        grid_shape(shape, steps),
-        [file.source.ref],
-        number=listing.number,
-        offset=listing.offset,
-        size=listing.size,
+        grid_shape(shape, steps), [file.source.ref], number=number, offset=offset, size=size
     )
-    table, parts = split_by_mask(table, listing.mask, filters, (shape, steps), codecs_for)
+    table, parts = split_by_mask(table, mask, filters, (shape, steps), codecs_for)
     return chunked(shape, dtype.base, steps, codecs, table, parts=parts, fill_value=fill)

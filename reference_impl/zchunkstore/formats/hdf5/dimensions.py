@@ -26,7 +26,6 @@ _NETCDF_FILLS = {
     "uint32": 4294967295, "int64": -9223372036854775806, "uint64": 18446744073709551614,
     "float32": 9.969209968386869e36, "float64": 9.969209968386869e36,
 }  # fmt: skip
-_PLAIN_TYPES = (h5t.TypeIntegerID, h5t.TypeFloatID, h5t.TypeStringID)
 
 
 @dataclass(eq=False)
@@ -62,12 +61,9 @@ def apply_dimensions(tree: Tree, root: Node) -> Iterator[tuple[Node, Finish]]:
         for group, members in groups.items()
     }
     count = len(scales)
-    # netCDF numbers the innermost groups first, and does not see datasets of other types.
-    for plain in (True, False):
-        for group in _innermost_first(root):
-            for variable in groups[group]:
-                if None in variable.dims and plain == _has_plain_type(variable):
-                    count += _invent(variable, own[group], count)
+    for group in _innermost_first(root):
+        for variable in groups[group]:
+            count += _invent(variable, own[group], count)
     for variable in variables:
         if not variable.node.is_only_a_dimension:
             yield variable.node, partial(_finish, [d for d in variable.dims if d])
@@ -75,10 +71,6 @@ def apply_dimensions(tree: Tree, root: Node) -> Iterator[tuple[Node, Finish]]:
 
 def _is_dimension(variable: _Variable) -> bool:
     return variable.node.is_scale and bool(variable.shape)
-
-
-def _has_plain_type(variable: _Variable) -> bool:
-    return isinstance(variable.node.id.get_type(), _PLAIN_TYPES)
 
 
 def _scales(variables: list[_Variable], netcdf: bool) -> dict[Any, _Dimension]:

@@ -4,15 +4,14 @@ Links are followed here and never by HDF5, which would look for other files on t
 """
 
 import os
-import posixpath
 from contextlib import ExitStack
 from functools import cached_property
 from typing import Any
 
 from h5py import h5f, h5fd, h5g, h5l, h5o, h5p
 
+from zchunkstore.formats.neighbours import find_file
 from zchunkstore.formats.source_file import SourceFile
-from zchunkstore.sources.local import to_uri
 
 Identifier = Any
 """One of h5py's low-level objects, which cost a fraction of its high-level ones."""
@@ -109,15 +108,3 @@ class Files:
             return None
         other = self.open(source)
         return self.follow(other, other.root, path, budget)
-
-
-def find_file(source: SourceFile, name: str) -> SourceFile | None:
-    """A file that `source` names: as it is named, or else beside `source`, as HDF5 looks."""
-    name = name.replace("\\", "/")
-    if source.local_path:
-        path = os.path.join(os.path.dirname(source.local_path), name)
-        if os.path.isfile(path):
-            return SourceFile.at(source.fetcher, to_uri(os.path.normpath(path)))
-    elif not posixpath.isabs(name) and (found := source.find(posixpath.normpath(name))):
-        return found
-    return source.find(posixpath.basename(name))

@@ -23,6 +23,10 @@ PathOf = Callable[[Any], str]
 _LENGTH_PREFIX = 4
 
 
+class IrregularError(UnreferenceableError):
+    """A virtual dataset that parts cannot express, though HDF5 would find all its sources."""
+
+
 def text(data: bytes) -> str:
     return data.decode(errors="replace")
 
@@ -56,7 +60,7 @@ def without_references(value: Any, path_of: PathOf) -> Any:
 def inlined(dataset: Identifier, why: str, path_of: PathOf) -> VirtualArray:
     """A copy of a small dataset. `why` says what keeps it from being referenced."""
     too_large = UnreferenceableError(
-        f"{why}, and it is too large to copy into the manifest ({INLINE_LIMIT // 2**20} MiB at most)"
+        f"{why}, and it has more than the {INLINE_LIMIT // 2**20} MiB that may be copied instead"
     )
     try:
         dtype, shape = numpy_type(dataset.get_type()), dataset.shape

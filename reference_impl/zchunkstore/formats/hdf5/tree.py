@@ -22,7 +22,9 @@ MAX_ALIASES = 100_000
 
 _NOT_A_COORDINATE = "_nc4_non_coord_"
 _BOOKKEEPING = {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"}
-_LIBRARY_CLASSES = ("DIMENSION_SCALE", "IMAGE", "PALETTE")
+_LIBRARY_CLASSES = {
+    "DIMENSION_SCALE", "IMAGE", "PALETTE", "TABLE", "GROUP", "ARRAY", "CARRAY", "EARRAY", "VLARRAY",
+}  # fmt: skip
 
 
 @dataclass(eq=False)
