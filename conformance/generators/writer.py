@@ -93,7 +93,8 @@ def _chunk_lists(suite: Suite) -> None:
     add("scalar", "A scalar's key is 0.",
         array([first | {"coordinates": [], "size": 2}], (), ()), {"0": b"\1\0"})  # fmt: skip
     add("shared-bytes", "Two chunks are the same bytes of the source.",
-        array([first, first | {"coordinates": [2]}]), {"0": CHUNKS["0"], "2": CHUNKS["0"]})  # fmt: skip
+        array([first, first | {"coordinates": [2]}]),
+        {"0": CHUNKS["0"], "2": CHUNKS["0"]})  # fmt: skip
     add("offset-zero", "A chunk starts at the first byte.",
         array([first | {"offset": 0}]), {"0": SOURCE[:4]})  # fmt: skip
     add("strided", "A chunk is two pieces.",
@@ -101,7 +102,8 @@ def _chunk_lists(suite: Suite) -> None:
     add("example-chunk-list", "The spec's example: a reference and an inline chunk.",
         array(example("chunk-list")), {"0": SOURCE[2:6], "2": CHUNKS["2"]})  # fmt: skip
     add("only-inline", "No source at all. The bytes need base64's + and /.",
-        array([{"coordinates": [1], "data": "+/+/AA=="}]), {"1": b"\xfb\xff\xbf\0"}, {})  # fmt: skip
+        array([{"coordinates": [1], "data": "+/+/AA=="}]),
+        {"1": b"\xfb\xff\xbf\0"}, {})  # fmt: skip
     keys = {"0.11": "0", "10.1": "1", "1.10": "2"}
     add("two-digit-keys", "Coordinates above 9, in two dimensions.",
         array(listed({new: REFERENCES[old] for new, old in keys.items()}), (11, 24), (1, 2)),

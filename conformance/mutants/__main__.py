@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -13,10 +14,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from conformance.mutants import Mutant, StaleMutantError, load_mutants
-from conformance.mutants._trial import failures, start
+from conformance.mutants._trial import Failure, compiled_library, failures, start
 from zchunkstore_conformance.cases import Case, load_cases
 
-_LOADED_ONCE = ("zarr", "numcodecs", "fsspec", "urllib3", "jsonschema", "xarray", "h5py")
 _SLIP = re.compile(r"^(NameError|UnboundLocalError|ImportError|ModuleNotFoundError)\b.*", re.M)
 
 
@@ -44,8 +44,6 @@ def trial(mutant: Mutant, cases: Sequence[Case]) -> tuple[str, str]:
         sources = mutant.sources()
     except StaleMutantError as error:
         return "STALE", str(error)
-    for path, text in sources.items():
-        compile(text, path, "exec")
     found = failures(sources, cases, first_only=True)
     if not found:
         return "SURVIVED", f"{len(cases)} passing cases cite the rule"
@@ -55,14 +53,28 @@ def trial(mutant: Mutant, cases: Sequence[Case]) -> tuple[str, str]:
     return "caught", f"by {case}: {detail.rpartition(chr(10))[2][:150]}"
 
 
+def _unchanged(cases: Sequence[Case]) -> tuple[list[Failure], list[str]]:
+    return failures({}, cases, first_only=False), list(sys.modules)
+
+
+def _preload(modules: Sequence[str]) -> None:
+    """Import once, here, the other libraries that every child would need."""
+    with warnings.catch_warnings(action="ignore"):
+        for name in modules:
+            if name.partition(".")[0] != "zchunkstore":
+                with suppress(ImportError):
+                    import_module(name)
+
+
 def sound_cases(cases: Sequence[Case], workers: int) -> tuple[list[Case], int]:
     """The cases that the unchanged library passes, and how many it does not."""
-    shares = [partial(failures, {}, cases[n::workers], False) for n in range(workers)]
+    shares = [partial(_unchanged, cases[n::workers]) for n in range(workers)]
     failing = set()
-    for _, found in in_children(shares, workers):
+    for _, found in list(in_children(shares, workers)):
         if isinstance(found, Exception):
             sys.exit(f"the reference cannot run: {found}")
-        for name, _ in found:
+        _preload(found[1])
+        for name, _ in found[0]:
             print(f"UNSOUND {name}: the reference itself does not pass")
             failing.add(name)
     return [case for case in cases if case.id not in failing], len(failing)
@@ -80,11 +92,9 @@ def main() -> int:
         parser.error("there are no such mutants")
     rules = {mutant.rule for mutant in mutants}
     cases = [case for case in load_cases() if rules.intersection(case.rules)]
-    for name in _LOADED_ONCE:
-        with suppress(ImportError):
-            import_module(name)
-    gc.freeze()
+    compiled_library()
     cases, unsound = sound_cases(cases, arguments.jobs)
+    gc.freeze()
     jobs = [partial(trial, m, [case for case in cases if m.rule in case.rules]) for m in mutants]
     caught = 0
     for position, outcome in in_children(jobs, arguments.jobs):

@@ -7,12 +7,15 @@ import signal
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from functools import cache
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
+from conformance.mutants import LIBRARY
 from zchunkstore_conformance.adapting import answer
 from zchunkstore_conformance.cases import Case
 from zchunkstore_conformance.execution import Outcome, run_case
@@ -50,14 +53,23 @@ class _LoadedAdapter:
         return dict(json.loads(json.dumps(reply)))
 
 
+def _compiled(text: str, path: Path) -> CodeType:
+    return compile(text, path, "exec", dont_inherit=True)
+
+
+@cache
+def compiled_library() -> dict[Path, CodeType]:
+    """Called before forking, so that no child compiles more than it changes."""
+    return {path: _compiled(path.read_text("utf-8"), path) for path in LIBRARY.rglob("*.py")}
+
+
 def _load_changed(sources: dict[Path, str]) -> None:
     """Forget the library, so that it is imported anew, with `sources` in place of its files."""
     original = SourceFileLoader.get_code
+    code = compiled_library() | {path: _compiled(text, path) for path, text in sources.items()}
 
     def get_code(loader: Any, name: str) -> Any:
-        if (text := sources.get(Path(loader.path))) is None:
-            return original(loader, name)
-        return compile(text, loader.path, "exec", dont_inherit=True)
+        return code.get(Path(loader.path)) or original(loader, name)
 
     SourceFileLoader.get_code = get_code  # type: ignore[assignment,method-assign]
     for name in [name for name in sys.modules if name.partition(".")[0] == "zchunkstore"]:

@@ -42,5 +42,6 @@ MUTANTS = [
            "fill = _fill_value(settings, element)", "fill = None"),
     Mutant("WRT-011", "a truncated file is indexed", "formats/source_file.py",
            "def require(self, offset: int, size: int) -> None:",
-           "require = lambda *_: None\n    def unused(self, offset, size):"),
+           "require = lambda *_: None\n    def unused(self, offset, size):")
+    .also("formats/scanning.py", "if outside or", "if"),
 ]  # fmt: skip

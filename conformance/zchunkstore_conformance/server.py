@@ -66,11 +66,13 @@ class RangeServer:
     def __enter__(self) -> Self:
         self._listener = _Listener(self)
         self.url = f"http://127.0.0.1:{self._listener.server_port}"
-        threading.Thread(target=self._listener.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._listener.serve_forever, args=(0.1,), daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self.closing.set()
+        with suppress(OSError):
+            self._listener.socket.shutdown(socket.SHUT_RDWR)  # wakes its thread at once
         self._listener.shutdown()
         self._listener.server_close()
         for connection in list(self._listener.connections):

@@ -11,7 +11,7 @@ _FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _RULE = re.compile(r"^\*\*([A-Z][A-Z0-9]*-\d+)\*\*\s*(.*)", re.DOTALL)
 _CODE = re.compile(r"^\|\s*`([a-z]+(?:-[a-z]+)*)`\s*\|", re.MULTILINE)
 _CODE_TABLE = re.compile(r"^\|\s*(?:error )?code\s*\|.*?(?:\n\n|\Z)", re.I | re.M | re.S)
-_BINDING = re.compile(r"\b(MUST|SHALL|REQUIRED)\b")
+_BINDING = re.compile(r"(?<!\ba )\b(MUST|SHALL|REQUIRED)\b")
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def values_difference(expected: Json, actual: Any) -> str | None:
         return "expected `data` in base64"
     if "sha256" in expected:
         digest = expected["sha256"]
-        if digest in (_sha256(data),) or digest == _sha256(canonical(data_type, data)):
+        if digest == _sha256(data) or digest == _sha256(canonical(data_type, data)):
             return None
         start = elements(data_type, data)[:_SHOWN]
         return f"expected values with the SHA-256 {digest}, got others that start {start}"

@@ -119,17 +119,16 @@ class Workspace:
             write_file(self.folder / name, self.filled(files[name]), self.case.folder)
 
     def serve(self, settings: Json) -> None:
-        for origin, server in self.servers.items():
+        for server in self.servers.values():
             server.listing = settings.get("listing", False)
             server.etag = settings.get("etag", True)
             server.last_modified = settings.get("last_modified", True)
             server.latency = settings.get("latency", 0.0)
-            faults = [dict(fault) for fault in self.filled(settings.get("faults", []))]
-            server.faults = [
-                Fault(**fault | {"file": f"{self.folder.name}/{fault.get('file', '*')}"})
-                for fault in faults
-                if fault.pop("origin", "http") == origin
-            ]
+            server.faults = []
+        for fault in self.filled(settings.get("faults", [])):
+            server = self.servers[fault.pop("origin", "http")]
+            fault["file"] = f"{self.folder.name}/{fault.get('file', '*')}"
+            server.faults.append(Fault(**fault))
 
     def take_traffic(self) -> list[Exchange]:
         """The requests since the last call. Files on the second origin start with `other:`."""

@@ -28,7 +28,8 @@ _STYLE = """
 body { font: 14px/1.4 system-ui, sans-serif; margin: 1.5rem; }
 p { max-width: 52rem }
 table { border-collapse: collapse; margin-bottom: 2rem; width: 100%; min-width: 50rem }
-th, td { border: 1px solid var(--line); padding: .3rem .5rem; vertical-align: top; text-align: left }
+th, td { border: 1px solid var(--line); padding: .3rem .5rem }
+th, td { vertical-align: top; text-align: left }
 table.grid { table-layout: fixed }
 table.grid thead th:first-child { width: 28% }
 thead th { position: sticky; top: 0; background: var(--paper); overflow-wrap: anywhere }

@@ -7,7 +7,7 @@ from zchunkstore.core.documents import Json
 
 Opened = TypeVar("Opened")
 
-_kept: dict[tuple[str, Any], Any] = {}
+_kept: dict[tuple[str | None, Any], Any] = {}
 
 
 def open_options(request: Json) -> dict[str, Any]:
