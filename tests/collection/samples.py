@@ -1,8 +1,11 @@
 """Datasets, and ways to watch and to break writes."""
 
+import json
 from contextlib import contextmanager
+from pathlib import Path
 from unittest import mock
 
+import jsonschema
 import numpy as np
 import xarray as xr
 
@@ -11,6 +14,12 @@ from zchunkstore.sources.fetcher import Fetcher
 
 START = np.datetime64("2022-01-30", "ns")
 HOUR = np.timedelta64(1, "h")
+_SCHEMAS = {
+    ".zcollection": "collection",
+    ".grouping": "grouping",
+    ".zmetadata": "partition",
+    ".view": "view",
+}
 
 
 def swath(hours, version=0):
@@ -80,3 +89,12 @@ def killed_after(writes):
     numbers = iter(range(10**9))
     with watching("put", "delete", before=count):
         yield
+
+
+def validate_documents(folder):
+    """Check every document below `folder` against its schema, and return their names."""
+    found = [file for file in folder.rglob(".*") if file.name in _SCHEMAS]
+    for file in found:
+        schema = Path(__file__).parents[2] / f"schemas/v1/{_SCHEMAS[file.name]}.schema.json"
+        jsonschema.validate(json.loads(file.read_text()), json.loads(schema.read_text()))
+    return {file.name for file in found}

@@ -5,10 +5,11 @@ import pytest
 import xarray as xr
 from xarray.testing import assert_equal, assert_identical
 
-from tests.collection.samples import daily, files_in, joined, swath, watching
+from tests.collection.samples import daily, files_in, joined, swath, validate_documents, watching
 from zchunkstore import ZChunkStoreError
 from zchunkstore.collection import (
     Date,
+    GroupedSequence,
     SchemaMismatchError,
     create_collection,
     create_view,
@@ -106,3 +107,15 @@ def test_one_bad_file_stops_all_and_a_changed_one_is_an_error(tmp_path):
     with pytest.raises(ZChunkStoreError, match=r"good\.nc"):
         collection.query().load()
     assert {problem.code for problem in collection.check()} == {"source-changed"}
+
+
+@pytest.mark.parametrize("copy", [False, True])
+def test_keys_that_xarray_masks_and_the_schemas_of_all_documents(tmp_path, copy):
+    file = granule(tmp_path / "a.nc", swath([0, 30, 50]), encoding={"cycle": {"_FillValue": -1}})
+    opened = xr.load_dataset(file)
+    collection = create_collection(tmp_path / "c", opened, "time", GroupedSequence("cycle", 2))
+    assert collection.insert_files(file, copy=copy) == ["cycle=0", "cycle=2"]
+    collection.insert(opened.isel(time=[2]))
+    create_view(tmp_path / "v", collection, "cycle == 0").add_variable("x")
+    assert_identical(collection.query(), opened)
+    assert validate_documents(tmp_path) == {".zcollection", ".grouping", ".zmetadata", ".view"}

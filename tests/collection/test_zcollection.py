@@ -8,7 +8,15 @@ import xarray as xr
 from xarray.testing import assert_equal, assert_identical
 
 from tests.collection import peer
-from tests.collection.samples import Killed, daily, joined, killed_after, swath, watching
+from tests.collection.samples import (
+    Killed,
+    daily,
+    joined,
+    killed_after,
+    swath,
+    validate_documents,
+    watching,
+)
 from zchunkstore import ZChunkStoreError
 from zchunkstore.collection import (
     GroupedSequence,
@@ -141,6 +149,7 @@ def test_their_views(tmp_path, zcollection):
     zcollection("create_view", path=old / "filtered", base=old / "c", filters="day == 30")
     with pytest.raises(ZChunkStoreError, match="pickle"):
         open_view(old / "filtered")
+    assert validate_documents(old) == {".zcollection", ".zmetadata", ".view"}
     shutil.move(old, new)
     view, ours = open_view(new / "v"), create_view(new / "ours", new / "c")
     ours.add_variable("x")

@@ -1,10 +1,9 @@
 """The chunks of a stored partition: encoding them, and reading those that were committed."""
 
-import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -38,16 +37,23 @@ from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.sources.threads import CORES, run_all
 
 CHUNK_BYTES = 4 * 2**20
+_CACHED_PIPELINES = 4096
 
 Encoded = tuple[StoredArray, dict[str, bytes]]
 """An array, and its chunks by key."""
 
 
-@lru_cache(maxsize=1024)
-def _pipeline(zarray: str) -> Pipeline:
-    metadata = parse_v2_array(json.loads(zarray), {})
-    spec = ChunkSpec(metadata.chunk_shape, metadata.dtype, metadata.fill_value)
-    return Pipeline(metadata.codecs, spec)
+_pipelines: dict[str, Pipeline] = {}
+
+
+def _pipeline(zarray: Json) -> Pipeline:
+    if (pipeline := _pipelines.get(key := repr(zarray))) is None:
+        if len(_pipelines) > _CACHED_PIPELINES:
+            _pipelines.clear()
+        metadata = parse_v2_array(zarray, {})
+        spec = ChunkSpec(metadata.chunk_shape, metadata.dtype, metadata.fill_value)
+        pipeline = _pipelines[key] = Pipeline(metadata.codecs, spec)
+    return pipeline
 
 
 def _zarray(variable: Variable, shape: Sequence[int], chunks: Sequence[int]) -> Json:
@@ -58,7 +64,7 @@ def _zarray(variable: Variable, shape: Sequence[int], chunks: Sequence[int]) -> 
 def require_codecs(variable: Variable) -> list[Any]:
     """The codecs that write `variable`. One that could not be read back is refused."""
     with located(variable.name):
-        _pipeline(json.dumps(_zarray(variable, [8], [8])))
+        _pipeline(_zarray(variable, [8], [8]))
     steps = [*variable.filters, *filter(None, [variable.compressor])]
     return [numcodecs.get_codec(step) for step in steps]
 
@@ -125,25 +131,22 @@ def _changed(folder: Folder, path: str) -> DatasetChangedError:
     return DatasetChangedError(f"{folder.show(path)} changed after it was queried. Query again")
 
 
-def fetch_chunks(
-    folder: Folder, partition: Partition, name: str, chunks: Mapping[int, str]
-) -> list[bytes | None]:
-    """Chunks of one state of an array, given by number and key. None for those that are absent."""
+def fetch_chunk(
+    folder: Folder, partition: Partition, name: str, number: int, key: str
+) -> bytes | None:
+    """A chunk of one state of a partition, or None if it is absent."""
     path, checksums = partition.path, partition.arrays[name].checksums
-
-    def fetch(number: int) -> bytes | None:
-        chunk = f"{name}/{chunks[number]}"
-        if checksums is None:
-            return folder.get_chunk(path, chunk)
+    if checksums is not None:
         checksum = checksums[number]
-        return None if checksum is None else committed_chunk(folder, path, chunk, checksum)
-
-    found = run_all(fetch, list(chunks), folder.in_flight)
-    if checksums is not None or digest(folder.get(path, RECORD) or b"") == partition.foreign:
-        return found
-    # Whoever began to replace zcollection's partition has left a record of it with checksums.
+        return (
+            None if checksum is None else committed_chunk(folder, path, f"{name}/{key}", checksum)
+        )
+    # With no checksums, an unchanged `.zmetadata` shows that it was not overwritten.
+    data = folder.get_chunk(path, name, key)
+    if digest(folder.get(path, RECORD) or b"") == partition.foreign:
+        return data
     for record in find_copies(folder, path, str(partition.foreign)):
-        return fetch_chunks(folder, parse_partition(folder, path, record, ""), name, chunks)
+        return fetch_chunk(folder, parse_partition(folder, path, record, ""), name, number, key)
     raise _changed(folder, path)
 
 
@@ -151,11 +154,15 @@ def with_checksums(folder: Folder, partition: Partition) -> Partition:
     """A partition that zcollection wrote, as we would have recorded it."""
     if partition.foreign is None:
         return partition
+
+    def checksum(name: str, chunk: tuple[int, str]) -> int | None:
+        data = fetch_chunk(folder, partition, name, *chunk)
+        return None if data is None else crc32(data)
+
     arrays = {}
     for name, array in partition.arrays.items():
-        chunks = fetch_chunks(folder, partition, name, dict(enumerate(array.keys())))
-        checksums = [None if chunk is None else crc32(chunk) for chunk in chunks]
-        arrays[name] = replace(array, checksums=checksums)
+        sums = run_all(partial(checksum, name), list(enumerate(array.keys())), folder.in_flight)
+        arrays[name] = replace(array, checksums=sums)
     return replace(partition, arrays=arrays, foreign=None)
 
 
@@ -163,8 +170,10 @@ def read_stored(
     folder: Folder, partition: Partition, variable: Variable, corner: Sequence[int], out: Values
 ) -> None:
     """Put the box at `corner` into `out`. To be checked, chunks are read whole."""
-    array = partition.arrays[variable.name]
-    steps = array.zarray["chunks"]
+    steps = partition.arrays[variable.name].zarray["chunks"]
+    if tuple(steps) == out.shape and not any(corner):
+        out[...] = _read_chunk(folder, partition, variable, tuple(corner), ...)
+        return
 
     def read_cell(cell: tuple[int, ...]) -> None:
         inside, outside = [], []
@@ -172,30 +181,35 @@ def read_stored(
             first, last = max(low, at * step), min(low + length, (at + 1) * step)
             inside.append(slice(first - at * step, last - at * step))
             outside.append(slice(first - low, last - low))
-        key = array.key(cell)
-        (data,) = fetch_chunks(
-            folder, partition, variable.name, {chunk_number(cell, array.grid): key}
-        )
-        try:
-            out[(*outside, ...)] = _decode(data, array, variable, (*inside, ...))
-        except Exception as error:
-            where = folder.show(partition.path, variable.name, key)
-            if isinstance(error, ZChunkStoreError) and not isinstance(error, CorruptChunkError):
-                with located(where):
-                    raise
-            raise CorruptChunkError(
-                f"{where} is unreadable: {error}. Restore it from a copy"
-            ) from error
+        out[tuple(outside)] = _read_chunk(folder, partition, variable, cell, tuple(inside))
 
     spans = [
         range(low // step, -(-(low + length) // step))
         for low, length, step in zip(corner, out.shape, steps, strict=True)
     ]
-    run_all(read_cell, list(product(*spans)), max(folder.in_flight, CORES))
+    run_all(read_cell, list(product(*spans)) if out.size else [], max(folder.in_flight, CORES))
+
+
+def _read_chunk(
+    folder: Folder, partition: Partition, variable: Variable, cell: tuple[int, ...], box: Any
+) -> Any:
+    array = partition.arrays[variable.name]
+    key, number = array.key(cell), chunk_number(cell, array.grid)
+    data = fetch_chunk(folder, partition, variable.name, number, key)
+    try:
+        return _decode(data, array, variable, box)
+    except Exception as error:
+        where = folder.show(partition.path, variable.name, key)
+        if isinstance(error, ZChunkStoreError) and not isinstance(error, CorruptChunkError):
+            with located(where):
+                raise
+        raise CorruptChunkError(
+            f"{where} is unreadable: {error}. Restore it from a copy"
+        ) from error
 
 
 def _decode(data: bytes | None, array: StoredArray, variable: Variable, box: Any) -> Any:
-    pipeline, fill = _pipeline(json.dumps(array.zarray)), array.zarray["fill_value"]
+    pipeline, fill = _pipeline(array.zarray), array.zarray["fill_value"]
     if data is None and fill is None:
         return variable.missing
     spec = pipeline.spec

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from zchunkstore.collection.base import RETENTION, Names, Partitioned, new_variable, sized
@@ -13,7 +14,7 @@ from zchunkstore.collection.checking import Checker, Problem, complete
 from zchunkstore.collection.chunks import require_codecs
 from zchunkstore.collection.committing import Committer
 from zchunkstore.collection.computing import Function, Window
-from zchunkstore.collection.conforming import describe
+from zchunkstore.collection.conforming import describe, stored_integers
 from zchunkstore.collection.errors import SchemaMismatchError
 from zchunkstore.collection.executing import run_tasks
 from zchunkstore.collection.folder import Folder
@@ -37,6 +38,8 @@ from zchunkstore.sources.local import Location, to_uri
 
 
 class Collection(Partitioned):
+    """A Dataset's rows, in partitions. `create_collection` and `open_collection` give one."""
+
     def _start(self) -> Snapshot:
         return Snapshot(self._folder, read_schema(self._folder))
 
@@ -241,10 +244,13 @@ def _describe(
     compressor: Any,
     chunks: Mapping[str, int],
 ) -> Schema:
-    variables = {
-        str(name): replace(describe(str(name), item, compressor), coordinate=name in dataset.coords)
-        for name, item in dataset.variables.items()
-    }
+    variables = {}
+    for name, item in ((str(name), item) for name, item in dataset.variables.items()):
+        if name in partitioning.variables and (dtype := stored_integers(item)) is not None:
+            item = xr.Variable(item.dims, np.zeros(item.shape, dtype), item.attrs, item.encoding)
+        variables[name] = replace(
+            describe(name, item, compressor), coordinate=name in dataset.coords
+        )
     schema = Schema(axis, partitioning, variables, dataset.attrs, chunks=chunks)
     schema.validate()
     for variable in variables.values():

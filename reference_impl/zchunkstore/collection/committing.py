@@ -16,6 +16,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
+from deflate import crc32
+
 from zchunkstore.collection.chunks import Encoded, committed_chunk, with_checksums
 from zchunkstore.collection.folder import Folder
 from zchunkstore.collection.partition import (
@@ -100,9 +102,8 @@ class Committer:
 
         def keep(chunk: str) -> bool:
             """Whether the chunk is already as it should be."""
-            try:
-                data = committed_chunk(self.folder, old.path, chunk, checksums[chunk])
-            except CorruptChunkError:
+            data = self.folder.get_chunk(old.path, chunk)
+            if data is None or crc32(data) != checksums[chunk]:
                 return False  # Replacing a damaged chunk is the way to mend it.
             if data != chunks.get(chunk):
                 retire(self.folder, old.path, {chunk_copy(chunk, checksums[chunk]): data})
@@ -183,7 +184,10 @@ class Committer:
 
     def _sweep_partition(self, copies: str) -> None:
         path = copies.split("/")[2].replace(",", "/")
-        with self.folder.lock(path):
+        if ".." in path.split("/"):
+            return
+        # The caller's change is committed. What cannot be swept now is left for the next writer.
+        with suppress(ZChunkStoreError), self.folder.lock(path):
             # An interrupted partition lives on its copies until it is put back.
             self.settled(path)
             self.folder.delete(copies)

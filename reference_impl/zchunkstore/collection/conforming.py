@@ -132,9 +132,17 @@ def conform(
     if only_masked and source.dtype == variable.dtype and source.dtype.kind != "O":
         return source
     values = np.asarray(source.values)
-    if not only_masked or (ours and (values.dtype.kind, variable.dtype.kind) in _UNMASKED):
+    were_integers = bool(ours) or stored_integers(source) is not None
+    if not only_masked or (were_integers and (values.dtype.kind, variable.dtype.kind) in _UNMASKED):
         values = _packed(values, variable)
     return xr.Variable(variable.dimensions, cast(values, variable, computed))
+
+
+def stored_integers(source: xr.Variable) -> DType | None:
+    """The type in the file of integers that xarray made floats only to mask them."""
+    dtype = np.dtype(source.encoding.get("dtype", float))
+    masked = dtype.kind in "iu" and source.dtype.kind == "f"
+    return dtype if masked and not source.encoding.keys() & _PACKING else None
 
 
 def is_stored_like(source: xr.Variable, variable: Variable) -> bool:

@@ -60,9 +60,12 @@ class Folder:
         names = self.fetcher.names(self.locate(*path))
         if names is None:
             raise UnsupportedFeatureError(
-                f"{self.show()} cannot be listed. Reach it through a file system that can list"
+                f"{self.show()} cannot be listed. Give a filter that names each key's values"
             )
         return names
+
+    def names_if_listable(self, path: str) -> list[str]:
+        return self.fetcher.names(self.locate(path)) or []
 
     def put(self, path: str, data: Buffer) -> None:
         self.fetcher.put(self.locate(path), data)

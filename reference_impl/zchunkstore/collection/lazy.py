@@ -16,6 +16,9 @@ from zchunkstore.collection.snapshot import Piece, Snapshot
 from zchunkstore.core.ranges import Integers, Values
 from zchunkstore.sources.threads import CORES, run_all
 
+_WORTH_A_THREAD = 2**17
+"""With fewer bytes a partition, threads lose more in handing over than they gain."""
+
 Picks = range | Integers
 """Indices along one dimension, never decreasing."""
 
@@ -43,8 +46,10 @@ class _Rows(BackendArray):
         ]
         out = np.empty([len(along) for along in picks], self.dtype)
         if out.size:
-            workers = max(self.snapshot.folder.in_flight, CORES)
-            run_all(lambda share: self._read_piece(*share), self._shares(picks, out), workers)
+            shares = self._shares(picks, out)
+            small = out.nbytes < len(shares) * _WORTH_A_THREAD and not shares[0][0].base.segments
+            workers = max(self.snapshot.folder.in_flight, 1 if small else CORES)
+            run_all(lambda share: self._read_piece(*share), shares, workers)
         return out[(*(slice(None) if isinstance(i, slice) or np.ndim(i) else 0 for i in key), ...)]
 
     def _shares(self, picks: list[Picks], out: Values) -> list[tuple[Piece, list[Picks], Values]]:

@@ -4,7 +4,7 @@ import hashlib
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,13 +12,14 @@ from zchunkstore.collection.errors import InvalidCollectionError
 from zchunkstore.collection.folder import Folder
 from zchunkstore.collection.schema import EXTENSION, VERSION, extension_of
 from zchunkstore.core.documents import Json, dump_json, parse_json
-from zchunkstore.core.errors import InvalidNameError
+from zchunkstore.core.errors import InvalidNameError, LimitExceededError
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.dataset.metadata import parse_shapes
 from zchunkstore.dataset.virtual import safe_name
 
 RECORD = ".zmetadata"
 IMMUTABLE = ".immutable"
+MAX_CHUNKS = 2**20
 
 Fingerprint = Mapping[str, str]
 """A digest of each variable of a partition."""
@@ -28,6 +29,14 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+@lru_cache(maxsize=1024)
+def _grid(shape: tuple[int, ...], chunks: tuple[int, ...]) -> tuple[int, ...]:
+    grid = grid_shape(*parse_shapes(list(shape), list(chunks)))
+    if math.prod(grid) > MAX_CHUNKS:
+        raise LimitExceededError(f"an array of a partition may have {MAX_CHUNKS} chunks at most")
+    return grid
+
+
 @dataclass(frozen=True)
 class StoredArray:
     zarray: Json
@@ -35,9 +44,13 @@ class StoredArray:
     checksums: Sequence[int | None] | None
     """The CRC-32 of each chunk, or None for one that is absent. zcollection records none."""
 
-    @cached_property
+    def __post_init__(self) -> None:
+        if self.zarray.get("dimension_separator") not in (None, ".", "/"):
+            raise ValueError("a dimension_separator is a dot or a slash")
+
+    @property
     def grid(self) -> tuple[int, ...]:
-        return grid_shape(*parse_shapes(self.zarray["shape"], self.zarray["chunks"]))
+        return _grid(tuple(self.zarray["shape"]), tuple(self.zarray["chunks"]))
 
     def key(self, coordinates: Sequence[int]) -> str:
         separator: str = self.zarray.get("dimension_separator") or "."
@@ -166,7 +179,7 @@ def read_partition(folder: Folder, path: str, dimension: str) -> Partition | Non
     for _ in range(3):
         if (data := folder.get(path, RECORD)) is not None:
             return parse_partition(folder, path, data, dimension)
-        if all(name.startswith(".") for name in folder.names(path)):
+        if all(name.startswith(".") for name in folder.names_if_listable(path)):
             return None
     raise InvalidCollectionError(
         f"{folder.show(path)} has arrays but no {RECORD}. Restore it, or drop the partition",

@@ -20,7 +20,7 @@ def retire(folder: Folder, path: str, copies: Mapping[str, bytes]) -> None:
 
 def periods(folder: Folder) -> list[int]:
     """When each period began, newest first."""
-    names = (name.removesuffix("/") for name in folder.names(RETIRED))
+    names = (name.removesuffix("/") for name in folder.names_if_listable(RETIRED))
     return sorted((int(name) for name in names if name.isdecimal()), reverse=True)
 
 

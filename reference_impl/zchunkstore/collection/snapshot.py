@@ -45,7 +45,8 @@ class Snapshot:
     def read(self, piece: Piece, variable: Variable, corner: Sequence[int], out: Values) -> None:
         """Put the box of a partition's variable that starts at `corner` into `out`."""
         name, folder, state = variable.name, self.folder, piece.base
-        self.require_fresh([piece], [name])
+        if name in piece.stale:
+            self.require_fresh([piece], [name])
         if self.view and piece.overlay and name in piece.overlay.arrays:
             folder, state = self.view, piece.overlay
         if name in state.arrays:

@@ -42,6 +42,8 @@ class _ViewSnapshot(Snapshot):
 
 
 class View(Partitioned):
+    """Variables added or changed over a collection. `create_view` and `open_view` give one."""
+
     def __init__(self, folder: Folder, base: Folder, mode: str, client: Any, retention: float):
         super().__init__(folder, mode, client, retention)
         self._base, self._filters = base, read_view(folder).filters
