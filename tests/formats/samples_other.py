@@ -109,7 +109,8 @@ def rainbow(folder, kind="vol"):
             blobs += tag.encode() + data + b"\n</BLOB>\n"
     header = (
         f'<volume version="5.36.5" datetime="2020-01-02T01:02:03" type="{kind}">\n<scan>\n'
-        "<pargroup>\n<start_range>1</start_range>\n<rangestep>0.25</rangestep>\n"
+        "<pargroup>\n<start_range>0</start_range>\n<stoprange>2.25</stoprange>\n"
+        "<rangestep>0.25</rangestep>\n"
         f"<anglestep>2</anglestep>\n<antspeed>20</antspeed>\n</pargroup>\n{slices}</scan>\n"
         "<sensorinfo>\n<lon>6.5</lon>\n<lat>50.5</lat>\n<alt>99</alt>\n</sensorinfo>\n</volume>\n"
         "<!-- END XML -->\n"

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import xarray
+import xradar
+from packaging.version import Version
 from xradar.io.backends.iris import IrisRawFile
 from xradar.io.backends.nexrad_level2 import NEXRADLevel2File
 
@@ -8,6 +10,12 @@ from tests.formats import samples_other
 from tests.formats.checking_other import Indexed, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*multiple fill values")
+
+
+needs_recent_xradar = pytest.mark.skipif(
+    Version(xradar.__version__) < Version("0.13"),
+    reason="older xradar assumes 120 radials a NEXRAD record, and shifts a Sigmet moment by a ray",
+)
 
 
 def assert_as_xradar(path, engine, sweep, names):
@@ -33,6 +41,7 @@ def test_furuno(version, tmp_path):
     assert_as_xradar(samples_other.furuno(tmp_path, version), "furuno", 0, names)
 
 
+@needs_recent_xradar
 @pytest.mark.parametrize(("compressed", "legacy"), [(True, False), (False, False), (False, True)])
 def test_nexrad_moments(compressed, legacy, tmp_path):
     path = samples_other.nexrad(tmp_path, compressed, legacy)
@@ -49,10 +58,12 @@ def test_nexrad_moments(compressed, legacy, tmp_path):
     assert indexed.root.attrs["volume_complete"] == 1
 
 
+@needs_recent_xradar
 def test_nexrad_decodes_as_xradar(tmp_path):
     assert_as_xradar(samples_other.nexrad(tmp_path), "nexradlevel2", 1, {"REF": "DBZH"})
 
 
+@needs_recent_xradar
 def test_sigmet(tmp_path):
     path = samples_other.sigmet(tmp_path)
     indexed = Indexed(path, tmp_path)

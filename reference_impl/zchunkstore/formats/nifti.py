@@ -53,7 +53,8 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
 
 
 def _header(file: SourceFile) -> Any:
-    for kind in (Nifti2Header, Nifti1Header, Spm2AnalyzeHeader):
+    kinds: list[Any] = [Nifti2Header, Nifti1Header, Spm2AnalyzeHeader]
+    for kind in kinds:
         if kind.may_contain_header(file.head):
             header = kind(file.head[: kind.sizeof_hdr], check=False)
             # The repairs that nibabel makes on loading, such as of a voxel size of 0.

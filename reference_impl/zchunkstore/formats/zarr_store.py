@@ -79,7 +79,7 @@ def _present(hierarchy: Hierarchy, keyed: ChunkTable) -> ChunkTable:
         if isinstance(fetcher, ZippedStore):
             return fetcher.locate(chunk.uri)
         found = fetcher.identify(chunk.uri)
-        return found and (found, 0, found.size or 0)
+        return (found, 0, found.size or 0) if found else None
 
     listed = not isinstance(fetcher, ZippedStore) and len(keyed)
     medium = fetcher.medium(keyed.sources[0]) if listed else None

@@ -36,7 +36,7 @@ class ZippedStore(Fetcher):
 
     def identify(self, uri: str) -> Source | None:
         entry = self.archive.members.get(self._member(uri))
-        return entry and Source(uri, entry.file_size)
+        return Source(uri, entry.file_size) if entry else None
 
     def get(self, uri: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes | None:
         name = self._member(uri)

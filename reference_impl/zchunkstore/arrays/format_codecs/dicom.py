@@ -109,7 +109,7 @@ class DicomPixels(ArrayCodec):
             values >>= unused
         if colour:
             with needs_extra("dicom"):
-                from pydicom.pixels import convert_color_space
+                from pydicom.pixels.processing import convert_color_space
             values = convert_color_space(values.reshape(-1, *self.frame), "YBR_FULL", "RGB")
         return values
 

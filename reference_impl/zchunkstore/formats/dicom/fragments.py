@@ -35,7 +35,7 @@ def frame_ranges(file: SourceFile, offset: int, frames: int) -> list[Range]:
 
 def _items(file: SourceFile, at: int) -> tuple[list[int], int]:
     """Where each item from `at` on starts, and where the last one ends."""
-    starts = []
+    starts: list[int] = []
     while True:
         tag, size = struct.unpack("<4sI", file.read(at, 8))
         if tag == _END:

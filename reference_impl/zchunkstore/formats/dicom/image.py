@@ -3,7 +3,7 @@
 import math
 import struct
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -115,7 +115,7 @@ def read_image(file: SourceFile) -> Image | None:
 
 def _data_set(file: SourceFile) -> tuple[SourceFile, int, Any]:
     """Where the data set starts, after the preamble and the meta group, and how it is encoded."""
-    with file.open() as handle:
+    with cast(BinaryIO, file.open()) as handle:
         read_preamble(handle, force=True)
         meta = read_dataset(handle, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
         start = handle.tell()
@@ -131,7 +131,7 @@ def _data_set(file: SourceFile) -> tuple[SourceFile, int, Any]:
 
 def _read_tags(file: SourceFile, start: int, syntax: Any) -> tuple[Any, _PixelElement | None]:
     little = syntax != uid.ExplicitVRBigEndian
-    with file.open() as handle:
+    with cast(BinaryIO, file.open()) as handle:
         handle.seek(start)
         # Writers do mislabel this, so it is told from the first element.
         implicit = not file.read(start + 4, 2).isalpha()

@@ -132,8 +132,10 @@ def _add_slice(
     first = angles["startangle"]
     moving = midway(first, angles.get("stopangle", first + (-turn if backwards else turn)))
     fixed = np.full(len(first), float(settings["posangle"]))
+    azimuth, elevation = (fixed, signed(moving - 90) + 90) if sweep.is_rhi else (moving, fixed)
     sweep.add_rays(
-        *((fixed, signed(moving - 90) + 90) if sweep.is_rhi else (moving, fixed)),
+        azimuth,
+        elevation,
         np.datetime64(f"{data.get('date')}T{data.get('time')}"),
         (np.arange(len(first)) + 0.5) * turn / speed,
     )
