@@ -16,12 +16,12 @@ POINTS = 16 * 31
 HOUR = np.timedelta64(1, "h")
 
 
-def decoded(message, key="values"):
+def decoded(message, key="values", dtype="f4"):
     handle = eccodes.codes_new_from_message(message)
     eccodes.codes_set(handle, "missingValue", 1e30)
     values = eccodes.codes_get_array(handle, key)
     eccodes.codes_release(handle)
-    return np.where(values == 1e30, np.nan, values).astype("f4" if key == "values" else "f8")
+    return np.where(values == 1e30, np.nan, values).astype(dtype)
 
 
 @pytest.fixture
@@ -66,6 +66,20 @@ def test_packings(write, edition, packing, bitmap):
     assert_reads(target, variable.name, decoded(message).reshape(variable.shape))
 
 
+@pytest.mark.parametrize("edition", [1, 2])
+def test_simple_packing_of_every_width_to_the_last_bit(write, edition):
+    grid = {"Ni": 7, "Nj": 3, "ijDirectionIncrementGiven": 0}
+    messages = [
+        grib_message(
+            f"regular_ll_sfc_grib{edition}", noise((21,), "f8", bits) + 500 * (bits % 2), **grid,
+            step=bits, decimalScaleFactor=bits % 7 - 2, bitsPerValue=bits,
+        )
+        for bits in range(1, 33)
+    ]  # fmt: skip
+    found = only_variable(write(*messages, format_options={"dtype": "float64"})).values
+    assert_same(found.reshape(32, 21), [decoded(message, dtype="f8") for message in messages])
+
+
 def test_9999_is_a_value_and_float64_keeps_every_bit(write):
     values = np.arange(POINTS) * 1111.0
     message = grib_message(values=values, bitsPerValue=24)
@@ -106,7 +120,7 @@ def test_every_point_is_where_eccodes_puts_it(write, sample, keys):
     assert_same(field.values.ravel(), decoded(message))
     for name in ("latitude", "longitude"):
         found = field[name].broadcast_like(field).transpose(*field.dims).values.ravel()
-        np.testing.assert_allclose(found, decoded(message, f"{name}s"), atol=1e-6)
+        np.testing.assert_allclose(found, decoded(message, f"{name}s", "f8"), atol=1e-6)
 
 
 def test_alternating_rows_keep_their_order_and_get_their_own_coordinates(write):

@@ -5,7 +5,9 @@ import math
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
 from zchunkstore.core.documents import Json
@@ -17,6 +19,7 @@ with needs_extra("grib"):
     import eccodes
 
 BITMAP_FOLLOWS, BITMAP_AS_BEFORE = 0, 254
+_NO_BITMAP, _GRID_BUT_NO_BITMAP = 255, 0x80
 END = b"7777"
 _IDENTIFICATION = struct.pack(">IBHHBBBH7B", 21, 1, 255, 0, 2, 0, 1, 2000, 1, 1, 0, 0, 0, 0, 1)
 
@@ -47,7 +50,10 @@ class Field(ArrayCodec):
     def decode(self, data: Buffer) -> Values:
         if 8 * self.size > MAX_DECODED_BYTES:
             raise LimitExceededError("a GRIB field may have 268 million points at most")
-        with handle_of(self._message(memoryview(data))) as handle:
+        message = memoryview(self._message(memoryview(data)))
+        if self.key == "values" and (simple := _simply_packed(message, self.size)):
+            return simple.values(self.size).astype(self.spec.dtype, copy=False)
+        with handle_of(message) as handle:
             if self.key != "values":
                 return self._coordinates(handle)
             self._check(eccodes.codes_get_size(handle, "values"))
@@ -89,6 +95,69 @@ class Field(ArrayCodec):
         if alternating:
             values[..., 1::2, :] = values[..., 1::2, ::-1]
         return values.astype(self.spec.dtype, copy=False)
+
+
+class _Simple(NamedTuple):
+    """Simple packing, the commonest. numpy is done with it before ecCodes has opened a message."""
+
+    data: memoryview
+    bits: int
+    reference: float
+    binary_scale: int
+    decimal_scale: int
+
+    def values(self, count: int) -> Values:
+        if self.bits in (8, 16):
+            values = np.frombuffer(self.data, f">u{self.bits // 8}", count).astype(np.float64)
+        else:
+            values = self._unaligned(count)
+        # The steps and their order are ecCodes', so that every bit is the same.
+        factor = 1.0
+        for _ in range(abs(self.decimal_scale)):
+            factor = factor / 10 if self.decimal_scale > 0 else factor * 10
+        values *= 2.0**self.binary_scale
+        values += self.reference
+        values *= factor
+        return values
+
+    def _unaligned(self, count: int) -> Values:
+        """Eight numbers take a whole number of bytes, so each of the eight is a strided view."""
+        groups, padded = -(-count // 8), b"".join([self.data, bytes(32)])
+        values = np.empty((groups, 8))
+        for at in range(8):
+            start, skipped = divmod(at * self.bits, 8)
+            words: Values = np.ndarray(groups, ">u4", padded, start, (self.bits,))
+            values[:, at] = words >> (32 - self.bits - skipped) & (2**self.bits - 1)
+        return values.ravel()[:count]
+
+
+def _simply_packed(message: memoryview, count: int) -> _Simple | None:
+    """None if there is a bitmap, or anything else that is best left to ecCodes."""
+    if message[7] == 2:
+        sections = _sections(message[16:-4])
+        packing = sections[5]
+        if packing[5:11] != count.to_bytes(4) + b"\0\0" or sections[6][5] != _NO_BITMAP:
+            return None
+        scales = signed(packing[15:17]), signed(packing[17:19])
+        found = _Simple(sections[7][5:], packing[19], *struct.unpack(">f", packing[11:15]), *scales)
+    else:
+        grid = message[8 + int.from_bytes(message[8:11]) :]
+        packed = grid[int.from_bytes(grid[:3]) : -4]
+        if message[15] != _GRID_BUT_NO_BITMAP or packed[3] & 0xF0 or not packed[10]:
+            return None
+        if (8 * (int.from_bytes(packed[:3]) - 11) - packed[3]) // packed[10] != count:
+            return None
+        ibm = math.ldexp(int.from_bytes(packed[7:10]), 4 * (packed[6] % 128 - 64) - 24)
+        scales = signed(packed[4:6]), signed(message[34:36])
+        found = _Simple(packed[11:], packed[10], -ibm if packed[6] > 127 else ibm, *scales)
+    usual = 0 < found.bits <= 25 and max(map(abs, scales)) < 128
+    return found if usual and found.bits * count <= 8 * len(found.data) else None
+
+
+def signed(octets: Buffer) -> int:
+    """GRIB's integers have a sign bit and a magnitude."""
+    sign, magnitude = divmod(int.from_bytes(octets), 1 << 8 * len(octets) - 1)
+    return -magnitude if sign else magnitude
 
 
 def _sections(data: memoryview) -> dict[int, memoryview]:

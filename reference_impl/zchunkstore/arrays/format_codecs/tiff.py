@@ -2,7 +2,7 @@
 
 import base64
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -54,6 +54,14 @@ class Segment(ArrayCodec):
         } | {n: configuration[n] for n in ("colorspace", "outcolorspace") if n in configuration}
 
     def decode(self, data: Buffer) -> Values:
+        return self._unpredicted(self._differences(data))
+
+    def decode_many(self, chunks: Sequence[Buffer]) -> Values:
+        """Rows are predicted each on their own, so those of many chunks are one call."""
+        pieces = [self._differences(chunk) for chunk in chunks]
+        return self._unpredicted(pieces[0] if len(pieces) == 1 else np.concatenate(pieces))
+
+    def _differences(self, data: Buffer) -> Values:
         if self.limit > MAX_DECODED_BYTES:
             raise LimitExceededError("a compressed strip or tile may hold 2 GiB at most")
         if self.compression in IMAGES:
@@ -62,7 +70,7 @@ class Segment(ArrayCodec):
             data = imagecodecs.bitorder_decode(bytes(data))
         if self.compression in FAXES:
             return self._whole(self._fax(data).ravel())
-        return self._unpredicted(self._whole(self._unpacked(self._decompressed(data))))
+        return self._whole(self._unpacked(self._decompressed(data)))
 
     def _image(self, data: Buffer) -> Values:
         decode: Callable[..., Values] = getattr(imagecodecs, f"{self.compression}_decode")
@@ -148,7 +156,7 @@ class Segment(ArrayCodec):
         raise CorruptChunkError(f"it holds {values.size} samples, not {math.prod(shape)}")
 
     def _unpredicted(self, values: Values) -> Values:
-        if self.predictor == 1:
+        if self.predictor == 1 or self.compression not in STREAMS:
             return values
         values = values.astype(self.spec.dtype, copy=False)
         distance = PREDICTORS[self.predictor]

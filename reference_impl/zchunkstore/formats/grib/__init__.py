@@ -13,6 +13,7 @@ from zchunkstore.formats.grib.messages import find_fields
 from zchunkstore.formats.grib.products import Product, describe
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.source_file import SourceFile
+from zchunkstore.sources.threads import CORES, run_all
 
 
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
@@ -20,15 +21,18 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     dtype = str(options.format_options.get("dtype", "float32"))
     if dtype not in ("float32", "float64"):
         raise InvalidArgumentError("GRIB's dtype is float32 or float64")
-    grids: dict[bytes, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    examples: dict[bytes, Blank] = {}
-    for field in find_fields(file):
-        blank, place = split(field)
-        product, identity = describe(blank), grid_identity(blank)
-        examples.setdefault(identity, blank)
-        grids[identity][product.level_type].append(Entry(_cell(product, place), product, field))
-    if not grids:
+    fields = [(field, *split(field)) for field in find_fields(file)]
+    if not fields:
         raise MalformedSourceError("it holds no GRIB message")
+    blanks = list({blank: None for _, blank, _ in fields})
+    products = dict(zip(blanks, run_all(describe, blanks, CORES), strict=True))
+    identities = {blank: grid_identity(blank) for blank in blanks}
+    examples = {identity: blank for blank, identity in reversed(identities.items())}
+    grids: dict[bytes, dict[str, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for field, blank, place in fields:
+        product = products[blank]
+        entry = Entry(_cell(product, place), product, field)
+        grids[identities[blank]][product.level_type].append(entry)
     dataset = VirtualDataset()
     for number, (identity, level_types) in enumerate(grids.items()):
         grid = grid_of(examples[identity])

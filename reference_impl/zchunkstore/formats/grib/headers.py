@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zchunkstore.arrays.format_codecs.grib import END, edition2
+from zchunkstore.arrays.format_codecs.grib import END, edition2, signed
 from zchunkstore.formats.grib.messages import Field
 
 _UNIT_SECONDS = {0: 60, 1: 3600, 2: 86400, 10: 10800, 11: 21600, 12: 43200}
@@ -77,13 +77,13 @@ def _edition2(field: Field) -> tuple[Blank, Place]:
     step, level, member = 0, None, None
     if (template := int.from_bytes(octets[7:9])) <= _LAST_PLAIN_TEMPLATE:
         if octets[17] in _UNITS[2] and octets[18:22] != b"\xff" * 4:
-            step, octets[17:22] = _signed(octets[18:22]) * _UNITS[2][octets[17]], b"\1\0\0\0\0"
+            step, octets[17:22] = signed(octets[18:22]) * _UNITS[2][octets[17]], b"\1\0\0\0\0"
         if (
             octets[22] in (_ISOBARIC, _HYBRID_2, _GENERAL_2)
             and octets[28] == _MISSING
             and octets[24:28] != b"\xff" * 4
         ):
-            decimals = 0 if octets[23] == _MISSING else _signed(octets[23:24])
+            decimals = 0 if octets[23] == _MISSING else signed(octets[23:24])
             decimals += 2 * (octets[22] == _ISOBARIC)
             level = float(f"{int.from_bytes(octets[24:28])}e{-decimals}")
             octets[23:28] = b"\0\0\0\0\x64"
@@ -96,12 +96,6 @@ def _edition2(field: Field) -> tuple[Blank, Place]:
     origin = origin[:12] + _SOME_TIME + origin[19:]
     blank = Blank(2, field.discipline, origin, local, field.grid, bytes(octets))
     return blank, Place(time, step, level, member)
-
-
-def _signed(octets: bytearray) -> int:
-    """GRIB's integers have a sign bit and a magnitude."""
-    sign, magnitude = divmod(int.from_bytes(octets), 2 ** (8 * len(octets) - 1))
-    return -magnitude if sign else magnitude
 
 
 @lru_cache(4096)
