@@ -97,3 +97,13 @@ def test_a_truncated_chunk_is_an_error(tmp_path):
     (store / "c/0/0").write_bytes(b"short")
     with pytest.raises(zcs.ZChunkStoreError, match="truncated"):
         Indexed(store, tmp_path)
+
+
+def test_an_array_of_an_unknown_type_is_named_and_can_be_excluded(tmp_path):
+    write(store := tmp_path / "in.zarr", "v3")
+    document = json.loads((store / "g/v/zarr.json").read_text()) | {"data_type": "int3"}
+    (store / "odd").mkdir()
+    (store / "odd/zarr.json").write_text(json.dumps(document))
+    with pytest.raises(zcs.ZChunkStoreError, match=r"odd: .*int3"):
+        Indexed(store, tmp_path)
+    assert Indexed(store, tmp_path, exclude=["odd"]).paths == ["g/v"]

@@ -2,7 +2,6 @@
 
 import base64
 import struct
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +19,7 @@ from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.hierarchy import Hierarchy
-from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, ArrayMetadata
+from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, ArrayMetadata, GroupMetadata
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
 from zchunkstore.formats.dimension_names import with_dimension_names
 from zchunkstore.formats.interface import ScanOptions
@@ -31,34 +30,32 @@ from zchunkstore.sources.threads import run_all
 
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     fetcher = file.fetcher if file.is_folder else ZippedStore(file)
-    hierarchy = Hierarchy(fetcher.origin if not file.is_folder else file.uri, fetcher=fetcher)
+    hierarchy = Hierarchy(file.uri if file.is_folder else fetcher.origin, fetcher=fetcher)
     dataset = VirtualDataset()
-    for path in _paths(hierarchy, "", options):
-        node = hierarchy.node(path)
-        if isinstance(node, ArrayMetadata):
-            _add_array(dataset, hierarchy, path)
-        elif node is not None:
-            dataset.add_group(path, node.attributes)
+    _add_node(dataset, hierarchy, "", options)
     return with_dimension_names(dataset)
 
 
-def _paths(hierarchy: Hierarchy, path: str, options: ScanOptions) -> Iterator[str]:
-    yield path
-    if not isinstance(hierarchy.node(path), ArrayMetadata):
+def _add_node(
+    dataset: VirtualDataset, hierarchy: Hierarchy, path: str, options: ScanOptions
+) -> None:
+    try:
+        node = hierarchy.node(path)
+        if isinstance(node, ArrayMetadata):
+            _add_array(dataset, hierarchy, path)
+    except (UnknownCodecError, UnsupportedFeatureError) as error:
+        dataset.skip(path or "data", str(error))
+        return
+    if isinstance(node, GroupMetadata):
+        dataset.add_group(path, node.attributes)
         for name in hierarchy.children(path):
             if not options.excludes(below := join_path(path, name)):
-                yield from _paths(hierarchy, below, options)
+                _add_node(dataset, hierarchy, below, options)
 
 
 def _add_array(dataset: VirtualDataset, hierarchy: Hierarchy, path: str) -> None:
     array, name = hierarchy.array(path), path or "data"
-    try:
-        pipeline = Pipeline(
-            array.codecs, ChunkSpec(array.chunk_shape, array.dtype, array.fill_value)
-        )
-    except (UnknownCodecError, UnsupportedFeatureError) as error:
-        dataset.skip(name, str(error))
-        return
+    pipeline = Pipeline(array.codecs, ChunkSpec(array.chunk_shape, array.dtype, array.fill_value))
     manifest = hierarchy.manifest(path)
     if manifest.dialect == "zarr":
         table = _present(hierarchy, manifest.chunks.load())
