@@ -59,7 +59,9 @@ def verify(
     for path, node in hierarchy.walk():
         if isinstance(node, ArrayMetadata):
             with _noting(result.problems):
-                note_ends(hierarchy.manifest(path), ends, attachments)
+                # An ordinary Zarr array has no sources, and any of its chunks may be absent.
+                if (manifest := hierarchy.manifest(path)).dialect != "zarr":
+                    note_ends(manifest, ends, attachments)
                 arrays.append(path)
     failed = check_files(hierarchy.fetcher, ends, Counter(progress))
     result.problems += failed.values()
@@ -118,7 +120,7 @@ def check_files(
 
     def check_stamp(file: Source) -> None:
         try:
-            if (found := fetcher.identify(file.uri)) is None:
+            if (found := fetcher.identify(file.uri) if file.size is None else file) is None:
                 raise missing(file.uri)
             # A plain read applies the rules for the size and the stamp.
             fetcher.read(file, [])

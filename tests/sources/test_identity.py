@@ -2,8 +2,10 @@ import os
 import shutil
 import zlib
 
+import h5py
 import numpy as np
 import pytest
+import xarray
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -143,3 +145,46 @@ def test_verify(sample, capsys):
     assert verify(sample.index(checksums=False).dataset).by_stamp == 1
     sample.source.unlink()
     assert [problem.code for problem in verify(sample.dataset).problems] == ["source-missing"]
+
+
+def test_a_combined_dataset_is_relocated_and_then_updated(tmp_path):
+    def write(folder, time):
+        data = xarray.Dataset({"v": (("time", "x"), VALUES[time : time + 1])}, {"time": [time]})
+        data.to_netcdf(folder / f"{time}.nc", engine="h5netcdf")
+        return folder / f"{time}.nc"
+
+    (old := tmp_path / "old").mkdir()
+    zcs.index([write(old, time) for time in range(7)], tmp_path / "d", concat_dim="time")
+    new = old.rename(tmp_path / "new")
+    assert len(verify(tmp_path / "d").problems) == 7
+    assert relocate(tmp_path / "d", {old: new}) == 7
+    zcs.update(tmp_path / "d", [write(new, 7)])
+    assert_right(by_open(tmp_path / "d"))
+    assert verify(tmp_path / "d", decode=True).by_checksums == 8
+
+
+def test_verify_decodes(sample):
+    with h5py.File(sample.source, "w") as file:
+        file.create_dataset("v", data=VALUES, chunks=(3, 700), compression="gzip")
+        file["scalar"] = 1.5
+        last = file["v"].id.get_chunk_info(8).byte_offset
+    assert verify(sample.index().dataset, decode=True)
+    with sample.source.open("r+b") as file:
+        file.seek(last + 50)
+        file.write(bytes(9))
+    assert verify(sample.index().dataset)
+    assert [p.code for p in verify(sample.dataset, decode=True).problems] == ["corrupt-chunk"]
+
+
+@pytest.mark.parametrize("checksums", [None, False])
+def test_read_into(sample, checksums):
+    uri, out = sample.source.as_uri(), memoryview(bytearray(sample.source.stat().st_size - 3))
+    fetcher = Fetcher(uri)
+    source = sealed(fetcher, fetcher.identify(uri), checksums)
+    fetcher.read_into(source, 3, out)
+    assert out == sample.source.read_bytes()[3:]
+    with pytest.raises(SourceChangedError, match="shorter"):
+        fetcher.read_into(source, 4, out)
+    sample.rewrite(keep_time=True)
+    with pytest.raises(SourceChangedError):
+        fetcher.read_into(source, 3, out)

@@ -6,18 +6,22 @@ import logging
 import shutil
 import ssl
 import subprocess
+import sys
 import time
 import traceback
 import zipfile
 
 import fsspec
 import pytest
+import zarr
 
 import zchunkstore as zcs
-from tests.sources.samples import READERS, assert_right, by_open
+from tests.sources.samples import READERS, VALUES, assert_right, by_open
 from zchunkstore.core.errors import SourceNotAllowedError, SourceUnavailableError
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import public, relative, resolve
+from zchunkstore.dataset.hierarchy import Hierarchy
+from zchunkstore.dataset.virtual import load_dataset
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.policy import Policy
 from zchunkstore_conformance.faults import Fault
@@ -198,3 +202,25 @@ def test_an_open_file(sample):
             assert file.tell() == 0
             with pytest.raises(zcs.ZChunkStoreError, match="shorter"):
                 fetcher.read(Source(""), [(len(data) - 1, 2)])
+
+
+def test_a_zarr_folder_on_a_server_that_lists(sample, server):
+    zarr.open_group(sample.folder / "plain", mode="w").create_array("v", data=VALUES)
+    zarr.consolidate_metadata(sample.folder / "plain")
+    server.listing = True
+    assert_right(by_open(sample.index(f"{server.url}/plain").dataset))
+
+
+def test_copying_a_remote_dataset_does_not_lift_the_policy(sample, server):
+    manifest = sample.index().dataset / "v/.zchunkstore"
+    manifest.write_text(manifest.read_text().replace("../../a.h5", sample.source.as_uri()))
+    with pytest.raises(SourceNotAllowedError):
+        load_dataset(Hierarchy(f"{server.url}/a.zarr"))
+    assert [p.code for p in zcs.verify(f"{server.url}/a.zarr").problems] == ["source-not-allowed"]
+
+
+def test_a_local_read_imports_no_network_library(sample):
+    code = "import sys, zchunkstore as z; z.open(sys.argv[1])['v'][0]; print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code, sample.index().dataset], capture_output=True)
+    modules = set(run.stdout.decode().split())
+    assert "numpy" in modules and not modules & {"fsspec", "urllib3", "http.client", "botocore"}

@@ -168,20 +168,21 @@ class _Update:
         new_nodes = _nodes(self.files.root)
         needed = {name.decode() for document in live for name in _ATTACHMENT_NAME.findall(document)}
         stale = [f"{ATTACHMENTS}/{name}" for name in self._names(ATTACHMENTS) if name not in needed]
-        for path, (kind, revision) in self.old_nodes.items():
-            if path not in new_nodes and path != ATTACHMENTS:
-                stale.append(path)
-            elif kind == "array":
-                copies = [
-                    name
-                    for name in self._names(path)
-                    if name.startswith((f"{MANIFEST}.", ".draft-"))
-                ]
-                stale += [
-                    join_path(path, name) for name in copies if name != f"{MANIFEST}.{revision}"
-                ]
-        for key in stale:
-            self.fetcher.delete(child(self.uri, key))
+        gone = self.old_nodes.keys() - new_nodes.keys() - {ATTACHMENTS}
+        stale += [path for path in gone if path.rpartition("/")[0] not in gone]
+        staying = [path for path in self.old_nodes if path in new_nodes]
+        for keys in run_all(self._leftovers, staying, self.workers):
+            stale += keys
+        run_all(lambda key: self.fetcher.delete(child(self.uri, key)), stale, self.workers)
+
+    def _leftovers(self, path: str) -> list[str]:
+        """A node's older copies of its manifest, and the drafts of killed writers."""
+        previous = f"{MANIFEST}.{self.old_nodes[path][1]}"
+        return [
+            join_path(path, name)
+            for name in self._names(path)
+            if name.startswith((f"{MANIFEST}.", ".draft-")) and name != previous and name[-1] != "/"
+        ]
 
     def _names(self, path: str) -> list[str]:
         return self.fetcher.names(child(self.uri, path)) or []

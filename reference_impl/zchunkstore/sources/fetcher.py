@@ -24,6 +24,7 @@ from zchunkstore.sources.backend import (
     Backend,
     Medium,
     Readable,
+    Seen,
     resized,
     too_short,
 )
@@ -57,8 +58,8 @@ class Fetcher:
 
     def __getstate__(self) -> dict[str, Any]:
         """An open file cannot be pickled, so one on disk travels as its path."""
-        state, file = vars(self) | {"_pages": {}, "_doubted": set()}, self.access.source
-        if path := disk_path(file):
+        state: dict[str, Any] = vars(self) | {"_pages": {}, "_doubted": set()}
+        if path := disk_path(self.access.source):
             state["access"] = replace(self.access, source=path)
             state["policy"] = Policy(self.origin, state["access"], self.policy.trusted)
         return state
@@ -119,21 +120,41 @@ class Fetcher:
     def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
         """Ranges of the file itself, whether or not the source is a stream inside it."""
         storage, uri = self._route_source(source.uri)
-        if source.checksums and (uri in self._doubted or not stamps.could_prove(source.stamp, uri)):
-            return self._read_checked(storage, uri, source, ranges)
-        pieces, seen = storage.read(uri, ranges, source.size)
+        if not self._in_doubt(source, uri):
+            pieces, seen = storage.read(uri, ranges, source.size)
+            if self._vouches(source, uri, seen):
+                return pieces
+        return self._read_checked(storage, uri, source, ranges)
+
+    def read_into(self, source: Source, offset: int, out: memoryview) -> None:
+        """Fill `out` from `offset` on. From an unchanged local file, the bytes are copied once."""
+        if source.data is None and source.stream is None:
+            storage, uri = self._route_source(source.uri)
+            direct = storage is _LOCAL and not self._in_doubt(source, uri)
+            if direct and self._vouches(source, uri, [_LOCAL.read_into(uri, offset, out)]):
+                return
+        out[:] = self.read(source, [(offset, len(out))])[0]
+
+    def _in_doubt(self, source: Source, uri: str) -> bool:
+        """Whether it is known beforehand that the blocks have to be checked."""
+        if source.checksums is None:
+            return False
+        return uri in self._doubted or not stamps.could_prove(source.stamp, uri)
+
+    def _vouches(self, source: Source, uri: str, seen: list[Seen]) -> bool:
+        """Whether bytes from such a file can be used unchecked. Fails if they never can."""
         for size, stamp in seen:
             if size != source.size:
                 _check_size(uri, source, size)
-            if stamp == source.stamp:
+            if not source.stamp or stamp == source.stamp:
                 continue
             if not source.checksums:
-                if why := stamps.difference(source.stamp or seen[0][1], stamp, uri):
+                if why := stamps.difference(source.stamp, stamp, uri):
                     raise stamps.restamped(uri, why)
             elif not stamps.proves(source.stamp, stamp, uri):
                 self._doubted.add(uri)
-                return self._read_checked(storage, uri, source, ranges)
-        return pieces
+                return False
+        return True
 
     def read_checked(self, source: Source, ranges: Sequence[Range]) -> list[Buffer]:
         """Ranges of a file that has checksums, checked against them whatever its stamp says."""

@@ -3,18 +3,25 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import unquote
 
-from zchunkstore.core.errors import LimitExceededError, SourceUnavailableError, WriteFailedError
+from zchunkstore.core.errors import (
+    InvalidArgumentError,
+    LimitExceededError,
+    SourceUnavailableError,
+    WriteFailedError,
+)
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import is_absolute
 from zchunkstore.sources.backend import LOCK_WAIT_SECONDS, Seen, missing, still_locked, too_short
 
 Location = str | os.PathLike[str]
+Result = TypeVar("Result")
 
 _ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
@@ -27,7 +34,9 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
 
     Links among the folders are followed, so that `..` in a manifest means the same to everyone.
     """
-    text = os.fspath(location)
+    if not isinstance(location, str | os.PathLike) and not hasattr(location, "protocol"):
+        raise InvalidArgumentError(f"a path or URL is needed, not a {type(location).__name__}")
+    text = str(location) if hasattr(location, "protocol") else os.fsdecode(location)  # UPath
     if text.startswith(("file:/", "local://")):
         text = local_path("file:" + text.partition(":")[2])
     elif is_absolute(text) and "://" in text:
@@ -61,14 +70,40 @@ def writing(path: str) -> Iterator[None]:
         raise WriteFailedError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _read_large(descriptor: int, offset: int, size: int) -> Buffer:
-    """Memory is taken only for bytes that exist, and one system call returns 2 GiB at most."""
+def _fill(descriptor: int, offset: int, out: memoryview) -> int:
+    """One system call returns 2 GiB at most."""
+    done = 0
+    while done < len(out) and (count := os.preadv(descriptor, [out[done:]], offset + done)):
+        done += count
+    return done
+
+
+def _read_large(descriptor: int, size: int, offset: int) -> Buffer:
+    """Memory is taken only for bytes that exist."""
     if offset + size > os.fstat(descriptor).st_size:
         return b""
-    data, done = memoryview(bytearray(size)), 0
-    while done < size and (count := os.preadv(descriptor, [data[done:]], offset + done)):
-        done += count
-    return data[:done]
+    data = memoryview(bytearray(size))
+    return data[: _fill(descriptor, offset, data)]
+
+
+def _reading(uri: str, read: Callable[[int], Result]) -> tuple[Result, Seen]:
+    try:
+        descriptor = os.open(local_path(uri), _FOR_READING)
+        try:
+            result = read(descriptor)
+            # Stamped after reading, so that a write during the read shows.
+            status = os.fstat(descriptor)
+        finally:
+            os.close(descriptor)
+    except _ABSENT as error:
+        raise missing(uri) from error
+    except (OSError, ValueError) as error:
+        raise _unavailable(local_path(uri), error) from error
+    if stat.S_ISDIR(status.st_mode):
+        raise missing(uri)
+    if not stat.S_ISREG(status.st_mode):
+        raise SourceUnavailableError(f"{local_path(uri)} is not a regular file")
+    return result, seen(status)
 
 
 class LocalBackend:
@@ -84,29 +119,23 @@ class LocalBackend:
     def read(
         self, uri: str, ranges: Sequence[Range], size: int | None = None
     ) -> tuple[list[Buffer], list[Seen]]:
-        pieces: list[Buffer] = []
-        try:
-            descriptor = os.open(local_path(uri), _FOR_READING)
-            try:
-                for offset, length in ranges:
-                    if length < _LARGE_READ:
-                        piece: Buffer = os.pread(descriptor, length, offset)
-                    else:
-                        piece = _read_large(descriptor, offset, length)
-                    if len(piece) != length:
-                        raise too_short(uri)
-                    pieces.append(piece)
-                # Stamped after reading, so that a write during the read shows.
-                status = os.fstat(descriptor)
-            finally:
-                os.close(descriptor)
-        except _ABSENT as error:
-            raise missing(uri) from error
-        except (OSError, ValueError) as error:
-            raise _unavailable(local_path(uri), error) from error
-        if not stat.S_ISREG(status.st_mode):
-            raise SourceUnavailableError(f"{local_path(uri)} is not a regular file")
-        return pieces, [seen(status)]
+        def read_all(descriptor: int) -> list[Buffer]:
+            pieces: list[Buffer] = []
+            for offset, length in ranges:
+                read = os.pread if length < _LARGE_READ else _read_large
+                if len(piece := read(descriptor, length, offset)) != length:
+                    raise too_short(uri)
+                pieces.append(piece)
+            return pieces
+
+        pieces, found = _reading(uri, read_all)
+        return pieces, [found]
+
+    def read_into(self, uri: str, offset: int, out: memoryview) -> Seen:
+        done, found = _reading(uri, lambda descriptor: _fill(descriptor, offset, out))
+        if done != len(out):
+            raise too_short(uri)
+        return found
 
     def get(self, uri: str, limit: int) -> bytes | None:
         path = local_path(uri)

@@ -38,8 +38,9 @@ def _disk_descriptor(file: object) -> int | None:
 def disk_path(file: object) -> str | None:
     """The path of a plain file that was opened by name."""
     raw = file.raw if isinstance(file, io.BufferedReader) else file
-    named = isinstance(raw, io.FileIO) and isinstance(raw.name, str)
-    return os.path.abspath(raw.name) if named else None  # type: ignore[attr-defined]
+    if isinstance(raw, io.FileIO) and isinstance(raw.name, str):
+        return os.path.abspath(raw.name)
+    return None
 
 
 class OpenFile:

@@ -35,7 +35,14 @@ with needs_extra("s3"):
 
 _SIGNATURE_SECONDS = 60
 _SMALL = 16 * 2**20
-_VARIABLES = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_PROFILE", "AWS_ENDPOINT_URL")
+_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_ENDPOINT_URL_S3",
+    "AWS_PROFILE",
+    "AWS_ENDPOINT_URL",
+)
 
 _accounts: dict[str, "_Account"] = {}
 _creating = threading.Lock()

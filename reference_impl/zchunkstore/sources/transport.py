@@ -210,7 +210,13 @@ def exchange(request: Request, patience: Patience, seconds: float) -> Answer:
             connection.timeout = min(patience.stall, seconds)
             if connection.sock and connection.sock.gettimeout() != connection.timeout:
                 connection.sock.settimeout(connection.timeout)
-            connection.request(request.method, target, request.body, headers)
+            if request.body:
+                # Sent in blocks, so that the time limit is for each block and not for them all.
+                headers = headers | {"Content-Length": str(len(request.body))}
+                connection.request(request.method, target, io.BytesIO(request.body), headers)
+                end = time.monotonic() + seconds
+            else:
+                connection.request(request.method, target, request.body, headers)
             connection.response_class = lambda sock, method: HTTPResponse(  # type: ignore[assignment]
                 _Paced(sock, patience, end),  # type: ignore[arg-type]
                 method=method,

@@ -183,6 +183,9 @@ class WebBackend:
         answer = self.fetch(uri, {"Range": "bytes=0-0"}, {200: 0, 206: 1})
         if answer.status in ABSENT:
             return None
+        page = answer.status == 200 and "text/html" in answer.headers.get("content-type", "")
+        if page and uri == self.policy.origin:
+            return None  # The listing of a folder that the user named.
         if answer.status not in (200, 206, 416):
             raise failure(uri, answer)
         _check_encoding(uri, answer)
