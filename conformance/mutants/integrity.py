@@ -29,9 +29,9 @@ MUTANTS = [
         "INT-006",
         "a source is checked once",
         FETCHER,
-        "storage, uri = self._route_source(source.uri)",
-        "storage, uri = self._route_source(source.uri); "
-        "source = Source(uri) if vars(self).get('was_read') else source; self.was_read = True",
+        "if not self._in_doubt(source, uri):",
+        "source = Source(uri) if vars(self).get('was_read') else source; self.was_read = True"
+        "\n        if not self._in_doubt(source, uri):",
     ),
     Mutant("INT-010", "any range will do", WEB, "held != [offset, length]", "False"),
     Mutant("INT-010", "a short body will do", WEB, "or len(answer.body) != length", ""),
@@ -77,9 +77,9 @@ MUTANTS = [
         "INT-026",
         "a mirror is not checked",
         FETCHER,
-        "storage, uri = self._route_source(source.uri)",
-        "storage, uri = self._route_source(source.uri); "
-        "source = Source(uri) if self.policy.mirrors else source",
+        "if not self._in_doubt(source, uri):",
+        "source = Source(uri) if self.policy.mirrors else source"
+        "\n        if not self._in_doubt(source, uri):",
     ),
     Mutant(
         "INT-030",
@@ -93,6 +93,6 @@ MUTANTS = [
         "what inflates past the size is dropped",
         "arrays/codecs/compressors.py",
         "class Zlib(",
-        "import zlib\ndef inflate(data, format, limit): return zlib.decompress(data)[:limit]\nclass Zlib(",
+        "import zlib\ninflate = lambda data, _, limit: zlib.decompress(data)[:limit]\nclass Zlib(",
     ),
 ]
