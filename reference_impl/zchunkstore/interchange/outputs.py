@@ -1,0 +1,60 @@
+"""Where an export goes. It appears whole or not at all, and replaces only its own kind."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from zchunkstore.core.errors import InvalidArgumentError, TargetExistsError
+from zchunkstore.core.uris import child, display
+from zchunkstore.dataset.writing import drafted_folder
+from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.local import local_path, to_uri, writing
+
+
+class Output:
+    def __init__(self, fetcher: Fetcher, overwrite: bool, inputs: Iterable[str]) -> None:
+        self.fetcher, self.uri, self.overwrite = fetcher, fetcher.origin, overwrite
+        for uri in inputs:
+            if f"{uri}/".startswith(f"{self.uri.rstrip('/')}/"):
+                raise InvalidArgumentError(
+                    f"writing to {display(self.uri)} would destroy {display(uri)}, "
+                    "which is being converted. Pick another name"
+                )
+
+    def _check(self, is_ours: bool) -> None:
+        if not is_ours:
+            raise TargetExistsError(
+                f"{display(self.uri)} exists and is something else. Pick another name"
+            )
+        if not self.overwrite:
+            raise TargetExistsError(
+                f"{display(self.uri)} exists. To replace it, pass --overwrite (overwrite=True)"
+            )
+
+    def file(self, make: Callable[[], bytes]) -> None:
+        if (found := self.fetcher.identify(self.uri)) or self.fetcher.names(self.uri):
+            head = self.fetcher.read(found, [(0, min(found.size or 0, 1))])[0] if found else None
+            self._check(head is not None and bytes(head) in (b"", b"{"))
+        self.fetcher.put(self.uri, make())
+
+    @contextmanager
+    def folder(self, markers: tuple[str, ...]) -> Iterator[str]:
+        """The URI to write below. One of `markers` in a folder shows that it is of this kind."""
+        names = self.fetcher.names(self.uri) or []
+        if names or self.fetcher.identify(self.uri):
+            self._check(not set(markers).isdisjoint(names))
+        if not self.uri.startswith("file:"):
+            # Nothing can be renamed here. The root document goes first and comes back last.
+            for name in sorted(names, key=lambda name: name not in markers):
+                self.fetcher.delete(child(self.uri, name.rstrip("/")))
+            yield self.uri
+            return
+        path = local_path(self.uri)
+        old = os.path.join(os.path.dirname(path), f".draft-{os.urandom(8).hex()}")
+        with drafted_folder(path) as draft:
+            yield to_uri(draft, folder=True)
+            if names:
+                with writing(path):
+                    os.rename(path, old)
+        shutil.rmtree(old, ignore_errors=True)
