@@ -119,8 +119,7 @@ def update(
     old = load_dataset(hierarchy)
     members, recipe = state.recall(old, hierarchy.uri, hierarchy.fetcher, reader)
     members = without(members, removed)
-    named = set(uris)
-    present = unchanged([member for member in members if member.file.uri in named])
+    present = unchanged(uris, {member.file.uri: member for member in members}, access)
     uris = [uri for uri in uris if uri not in present]
     if not uris and not removed:
         return

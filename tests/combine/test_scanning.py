@@ -1,5 +1,6 @@
 """How files are named, and where they are scanned."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import xarray as xr
 import zchunkstore as zcs
 from tests.combine.archives import check, concatenated, write
 from zchunkstore.cli.main import main
+from zchunkstore.combine import workers
 
 
 @pytest.fixture
@@ -92,6 +94,26 @@ workers._Helpers.next_outcome = wait_for_a_helper
 workers.scan_one = None
 zchunkstore.index(sys.argv[1], sys.argv[2], concat_dim="time", workers=2)
 """
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="helpers are forked only on Linux")
+def test_a_file_that_crashes_its_helper_is_named(tmp_path, paths, monkeypatch):
+    scan, here = workers.scan_one, os.getpid()
+
+    def crashing(uri, *job):
+        if os.getpid() != here and uri.endswith("1.nc"):
+            os._exit(9)
+        return scan(uri, *job)
+
+    def waiting(self):
+        found = self.done.get(timeout=60)
+        return scan(found, *self.job) if isinstance(found, str) else found
+
+    monkeypatch.setattr(workers, "scan_one", crashing)
+    monkeypatch.setattr(workers, "can_fork", lambda: True)
+    monkeypatch.setattr(workers._Helpers, "next_outcome", waiting)
+    with pytest.raises(zcs.ZChunkStoreError, match=r"(?s)1 of 3 files.*day 1\.nc: the worker"):
+        zcs.index(paths, tmp_path / "all", concat_dim="time", workers=3)
 
 
 @pytest.mark.slow

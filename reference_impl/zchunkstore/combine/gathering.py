@@ -1,6 +1,6 @@
 """From URIs to members: what the journal has is taken from it, and the rest is scanned."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from zchunkstore.combine.records import BundleReader
 from zchunkstore.combine.workers import on_executor, on_this_machine
 from zchunkstore.core.errors import InvalidArgumentError, ZChunkStoreError
 from zchunkstore.core.progress import Progress, silent
-from zchunkstore.core.uris import display
+from zchunkstore.core.uris import display, public
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.threads import run_all
 
@@ -40,12 +40,12 @@ def gather(
     pattern = NamePattern(recipe.name_pattern) if recipe.name_pattern else None
     labels = {uri: pattern.labels(uri) if pattern else {} for uri in uris}
 
-    def member_of(data: bytes) -> Member:
+    def member_of(data: bytes, uri: str = "") -> Member:
         record = reader.open(data)
-        return reader.member(record, Fetcher(record["file"][0], scanning.access))
+        return reader.member(record, Fetcher(uri or record["file"][0], scanning.access))
 
     kept = {member.file.uri: member for member in map(member_of, journal.entries())}
-    members = unchanged([kept[uri] for uri in uris if uri in kept])
+    members = unchanged(uris, kept, scanning.access)
     left = [uri for uri in uris if uri not in members]
     if scanning.executor is None:
         outcomes: Any = on_this_machine(scanning.workers, left, recipe, scanning.access)
@@ -55,7 +55,7 @@ def gather(
     with closing(outcomes), journal.appending() if len(uris) > 1 else nullcontext() as append:
         for uri, outcome in outcomes:
             if isinstance(outcome, bytes):
-                members[uri] = member_of(outcome)
+                members[uri] = member_of(outcome, uri)
                 if append:
                     append(outcome)
             else:
@@ -68,19 +68,27 @@ def gather(
     return [members[uri] for uri in uris]
 
 
-def unchanged(members: Sequence[Member]) -> dict[str, Member]:
-    """Those whose files still have the size and stamp that they were scanned with."""
+def unchanged(
+    uris: Sequence[str], known: Mapping[str, Member], access: Access
+) -> dict[str, Member]:
+    """The known members among `uris` whose files still have the size and stamp that they were scanned with."""
 
-    def is_current(member: Member) -> bool:
+    def is_current(uri: str) -> bool:
+        member = known[public(uri)]
+        member.fetcher = Fetcher(uri, access)
         for source in {s.uri: s for s in (*member.sources(), member.file)}.values():
             now = member.fetcher.identify(source.uri)
-            if not now or not now.stamp or (now.size, now.stamp) != (source.size, source.stamp):
+            if not now or now.size != source.size or not _same_stamp(source.stamp, now.stamp):
                 return False
         return True
 
-    is_remote = any(not member.file.uri.startswith("file:") for member in members)
-    current = run_all(is_current, members, 32 if is_remote else 1)
-    return {m.file.uri: m for m, found in zip(members, current, strict=True) if found}
+    uris = [uri for uri in uris if public(uri) in known]
+    current = run_all(is_current, uris, 1 if all(uri[:5] == "file:" for uri in uris) else 32)
+    return {uri: known[public(uri)] for uri, found in zip(uris, current, strict=True) if found}
+
+
+def _same_stamp(recorded: Mapping[str, str], found: Mapping[str, str]) -> bool:
+    return bool(found) and all(recorded.get(name) == value for name, value in found.items())
 
 
 def _summary(failures: dict[str, ZChunkStoreError], total: int) -> ZChunkStoreError:

@@ -18,6 +18,7 @@ from zchunkstore.core.manifest import Manifest, Part
 from zchunkstore.core.ranges import Values
 from zchunkstore.core.source import Attachment, Checksums, Source, Stream
 from zchunkstore.core.table import COLUMNS, ChunkTable
+from zchunkstore.core.uris import public
 from zchunkstore.dataset.datatypes import encode_values, is_variable_length
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, parse_v3, v3_document
 from zchunkstore.sources.fetcher import Fetcher
@@ -65,7 +66,7 @@ class BundleWriter:
                 entry["parts"] = [_part_json(part) for part in manifest.parts]
             variables[path] = entry
         return {
-            "file": [member.file.uri, member.file.size, dict(member.file.stamp)],
+            "file": [public(member.file.uri), member.file.size, dict(member.file.stamp)],
             "labels": member.labels,
             "groups": {path: self._node(found) for path, found in member.groups.items()},
             "variables": variables,
@@ -83,7 +84,7 @@ class BundleWriter:
 
         if source.data is not None:
             return {"data": self.blob(bytes(source.data))}
-        entry: Json = {"uri": source.uri, "size": source.size, "stamp": dict(source.stamp)}
+        entry: Json = {"uri": public(source.uri), "size": source.size, "stamp": dict(source.stamp)}
         if source.checksums:
             entry["checksums"] = [source.checksums.block_size, attached(source.checksums.values)]
         if source.stream:
