@@ -10,6 +10,7 @@ from typing import Any
 
 from h5py import h5f, h5fd, h5g, h5l, h5o, h5p
 
+from zchunkstore.core.errors import SourceUnavailableError
 from zchunkstore.formats.neighbours import find_file
 from zchunkstore.formats.source_file import SourceFile
 
@@ -29,6 +30,9 @@ class File:
             access.set_fileobj_driver(h5fd.fileobj_driver, resources.enter_context(source.open()))
             self.id = h5f.open(source.uri.encode(), h5f.ACC_RDONLY, access)
         resources.callback(self._close)
+        if self.id.get_intent() & h5f.ACC_RDWR:
+            # HDF5 would describe what it holds in memory, which the file may not have yet.
+            raise SourceUnavailableError("this program has it open for writing. Close it first")
         self.root = h5g.open(self.id, b"/")
 
     def _close(self) -> None:
