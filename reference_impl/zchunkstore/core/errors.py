@@ -3,7 +3,7 @@
 None derives from KeyError or FileNotFoundError, which zarr takes to mean "absent, use fill".
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 
@@ -158,11 +158,11 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 @contextmanager
-def located(where: str) -> Iterator[None]:
+def located(where: str | Callable[[], str]) -> Iterator[None]:
     """Put the name of the file or array at fault in front of any error raised inside."""
     try:
         yield
     except ZChunkStoreError as error:
-        if where not in str(error):
-            error.args = (f"{where}: {error}",)
+        if (name := where if isinstance(where, str) else where()) not in str(error):
+            error.args = (f"{name}: {error}",)
         raise

@@ -10,7 +10,9 @@ from zchunkstore.core.limits import MAX_INTEGER
 def grid_shape(shape: Shape, chunk_shape: Shape) -> Shape:
     grid = tuple(-(-length // step) for length, step in zip(shape, chunk_shape, strict=True))
     if math.prod(grid) > MAX_INTEGER:
-        raise LimitExceededError(f"a grid of {grid} chunks has more than 2^53 - 1 of them")
+        raise LimitExceededError(
+            f"a grid of {grid} chunks has more than 2^53 - 1 of them", "MAN-034"
+        )
     return grid
 
 

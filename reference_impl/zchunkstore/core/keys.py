@@ -7,7 +7,8 @@ from zchunkstore.core.errors import InvalidNameError
 
 Shape = tuple[int, ...]
 
-_INDEX = re.compile(r"0|[1-9][0-9]{0,15}")
+INDEX = "(?:0|[1-9][0-9]{0,15}+)"
+_INDEX = re.compile(INDEX)
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class KeyLayout:
         )
 
 
-MANIFEST_KEYS = KeyLayout()
+FLAT, NESTED = KeyLayout("."), KeyLayout("/")
+MANIFEST_KEYS = FLAT
 """A versioned manifest spells its keys this way, whatever the array's layout."""
 
 
@@ -46,7 +48,7 @@ def node_path(path: str) -> str:
     if path and any(
         name in ("", ".", "..") or "\\" in name or "\0" in name for name in path.split("/")
     ):
-        raise InvalidNameError(f"{path!r} is not a path inside a dataset")
+        raise InvalidNameError(f"{path!r} is not a path inside a dataset", "MAN-029")
     return path
 
 

@@ -1,105 +1,119 @@
-"""From a versioned `.zchunkstore` document to a Manifest."""
+"""From a versioned `.zchunkstore` document to a Manifest.
 
-import base64
+Sources and the tables of parts are parsed when first used: one read needs few of 10,000.
+"""
+
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from operator import add, gt
 from typing import Any
 
-import numpy as np
-
-from zchunkstore.core.documents import Json, integer, members
-from zchunkstore.core.errors import (
-    InvalidChunkKeyError,
-    InvalidManifestError,
-    UnsupportedFeatureError,
-)
-from zchunkstore.core.grid import chunk_number, grid_shape
-from zchunkstore.core.keys import MANIFEST_KEYS, Shape
+from zchunkstore.core.documents import Json, binary, integer, invalid, members, typed
+from zchunkstore.core.entries import parse_table
+from zchunkstore.core.errors import UnsupportedFeatureError, located
+from zchunkstore.core.grid import grid_shape
+from zchunkstore.core.keys import Shape
 from zchunkstore.core.limits import MAX_INTEGER
 from zchunkstore.core.manifest import Manifest, Part
+from zchunkstore.core.ranges import Integers
 from zchunkstore.core.source import STREAM_FORMATS, Checksums, Source, Stream
 from zchunkstore.core.table import Chunks, ChunkTable
-from zchunkstore.core.uris import resolve
+from zchunkstore.core.uris import display, resolve
 
 VERSION = 1
 
 OpenPacked = Callable[[Json, Shape, Sequence[Source]], Chunks]
 """Opens the table that a `packed` member points to, which takes I/O."""
 
+_ENCODING = ("data_type", "codecs", "fill_value", "conversion")
+_PART_MEMBERS = {"start", "chunks", "packed", *_ENCODING}
+_SOURCE_MEMBERS = {"uri", "size", "stamp", "checksums", "stream", "seek_points"}
+
 
 def parse_manifest(
     document: Json, uri: str, shape: Shape, chunk_shape: Shape, open_packed: OpenPacked
 ) -> Manifest:
     """The manifest found at `uri`, for an array of this shape and chunk shape."""
-    if (version := integer(document.get("zchunkstore"), "$.zchunkstore")) != VERSION:
-        raise UnsupportedFeatureError(f"manifest version {version} needs a newer zchunkstore")
+    check_version(document)
     members(document, "$", {"zchunkstore"}, {"revision", "sources", "chunks", "packed", "parts"})
-    listed = _typed(document.get("sources", []), list, "$.sources")
-    sources = [_source(entry, f"$.sources[{n}]", uri) for n, entry in enumerate(listed)]
+    sources = ListedSources(typed(document.get("sources", []), list, "$.sources"), uri)
 
-    def table(holder: Json, path: str, grid: Shape) -> Chunks:
+    def table(holder: Json, path: str, shape: Shape, chunk_shape: Shape) -> Chunks:
         if ("chunks" in holder) == ("packed" in holder):
-            raise InvalidManifestError(f"{path} must have either 'chunks' or 'packed'", path=path)
+            raise invalid(path, "must have either 'chunks' or 'packed'", "MAN-010")
         if "packed" in holder:
-            return open_packed(holder["packed"], grid, sources)
-        return _table(
-            _typed(holder["chunks"], dict, f"{path}.chunks"), f"{path}.chunks", grid, sources
-        )
+            return open_packed(holder["packed"], grid_shape(shape, chunk_shape), sources)
+        return JsonChunks(holder["chunks"], f"{path}.chunks", shape, chunk_shape, sources)
 
     parts = [
-        _part(entry, f"$.parts[{n}]", shape, table)
-        for n, entry in enumerate(_typed(document.get("parts", []), list, "$.parts"))
+        parse_part(entry, f"$.parts[{n}]", shape, table)
+        for n, entry in enumerate(typed(document.get("parts", []), list, "$.parts"))
     ]
-    revision = _typed(document["revision"], str, "$.revision") if "revision" in document else None
-    return Manifest(table(document, "$", grid_shape(shape, chunk_shape)), parts, revision)
+    revision = typed(document["revision"], str, "$.revision") if "revision" in document else None
+    chunks = table(document, "$", shape, chunk_shape)
+    return Manifest(chunks.load() if "chunks" in document else chunks, parts, revision)
 
 
-def _table(entries: Json, path: str, grid: Shape, listed: list[Source]) -> ChunkTable:
-    inline: list[Source] = []
-    rows = []
-    for key, entry in entries.items():
-        here = f"{path}[{key!r}]"
-        coordinates = MANIFEST_KEYS.coordinates(key, grid)
-        if coordinates is None:
-            raise InvalidChunkKeyError(f"{here} names no chunk of the grid {grid}", path=here)
-        number = chunk_number(coordinates, grid)
-        if isinstance(entry, dict) and "data" in entry:
-            data = _base64(members(entry, here, {"data"})["data"], f"{here}.data")
-            rows.append((number, len(listed) + len(inline), 0, len(data), 0, 1))
-            inline.append(Source("", data=data))
-        else:
-            rows.append((number, *_reference(entry, here, len(listed))))
-    columns = np.array(sorted(rows), np.int64).reshape(-1, 6).T
-    return ChunkTable(grid, listed + inline if inline else listed, np.ascontiguousarray(columns))
+def check_version(document: Json) -> None:
+    if (version := integer(document.get("zchunkstore"), "$.zchunkstore")) != VERSION:
+        message = f"manifest version {version} is not known. Upgrade zchunkstore"
+        raise UnsupportedFeatureError(message, "MAN-009", "$.zchunkstore")
 
 
-def _reference(entry: Any, path: str, source_count: int) -> tuple[int, int, int, int, int]:
-    members(entry, path, {"offset", "size"}, {"source", "stride", "count"})
-    source = integer(entry.get("source", 0), f"{path}.source")
-    offset, size = (
-        integer(entry["offset"], f"{path}.offset"),
-        integer(entry["size"], f"{path}.size"),
-    )
-    stride, count = 0, 1
-    if "stride" in entry or "count" in entry:
-        stride = integer(entry.get("stride"), f"{path}.stride", minimum=size)
-        count = integer(entry.get("count"), f"{path}.count", minimum=1)
-    if source >= source_count:
-        raise InvalidManifestError(f"{path} uses source {source}, which is not listed", path=path)
-    if offset + stride * (count - 1) + size > MAX_INTEGER:
-        raise InvalidManifestError(f"{path} ends past 2^53 - 1", path=path)
-    return source, offset, size, stride, count
+class ListedSources(Sequence[Source]):
+    def __init__(self, entries: list[Any], base: str) -> None:
+        self.entries, self.base = entries, base
+        self._parsed: dict[int, Source] = {}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, at: Any) -> Any:
+        if isinstance(at, slice):
+            return [self[index] for index in range(len(self))[at]]
+        if at not in self._parsed:
+            entry = self.entries[at]
+            with located(lambda: display(self.base)):
+                self._parsed[at] = parse_source(entry, f"$.sources[{at}]", self.base)
+        return self._parsed[at]
 
 
-def _source(entry: Any, path: str, base: str) -> Source:
-    members(entry, path, set(), {"uri", "size", "stamp", "checksums", "stream", "seek_points"})
-    stamp = _typed(entry.get("stamp", {}), dict, f"{path}.stamp")
-    points = _typed(entry.get("seek_points", {}), dict, f"{path}.seek_points")
+@dataclass(eq=False)
+class JsonChunks:
+    entries: Any
+    path: str
+    shape: Shape
+    chunk_shape: Shape
+    listed: ListedSources
+
+    @property
+    def grid(self) -> Shape:
+        return grid_shape(self.shape, self.chunk_shape)
+
+    @cached_property
+    def _table(self) -> ChunkTable:
+        with located(lambda: display(self.listed.base)):
+            entries = typed(self.entries, dict, self.path)
+            return parse_table(entries, self.path, self.grid, self.listed)
+
+    def select(self, numbers: Integers) -> ChunkTable:
+        return self._table.select(numbers)
+
+    def load(self) -> ChunkTable:
+        return self._table
+
+
+def parse_source(entry: Any, path: str, base: str) -> Source:
+    members(entry, path, set(), _SOURCE_MEMBERS)
+    stamp = typed(entry.get("stamp", {}), dict, f"{path}.stamp")
+    points = typed(entry.get("seek_points", {}), dict, f"{path}.seek_points")
     if not all(offset.isascii() and offset.isdigit() and len(offset) < 17 for offset in points):
-        raise InvalidManifestError(f"the keys of {path}.seek_points must be offsets", path=path)
+        raise invalid(f"{path}.seek_points", "must have offsets as its keys", "MAN-007")
     return Source(
         uri=_uri(entry["uri"], f"{path}.uri", base) if "uri" in entry else "",
         size=integer(entry["size"], f"{path}.size") if "size" in entry else None,
-        stamp={name: _typed(value, str, f"{path}.stamp.{name}") for name, value in stamp.items()},
+        stamp={name: typed(value, str, f"{path}.stamp.{name}") for name, value in stamp.items()},
         checksums=_checksums(entry["checksums"], f"{path}.checksums", base)
         if "checksums" in entry
         else None,
@@ -109,14 +123,13 @@ def _source(entry: Any, path: str, base: str) -> Source:
 
 
 def _checksums(entry: Any, path: str, base: str) -> Checksums:
-    inline = "data" in _typed(entry, dict, path)
+    inline = "data" in typed(entry, dict, path)
     members(entry, path, {"algorithm", "block_size", "data" if inline else "uri"})
     if entry["algorithm"] != "crc32":
-        raise UnsupportedFeatureError(f"{path} uses the unknown algorithm {entry['algorithm']!r}")
+        message = f"{path} uses the unknown algorithm {entry['algorithm']!r}"
+        raise UnsupportedFeatureError(message, "MAN-005", f"{path}.algorithm")
     values = (
-        _base64(entry["data"], f"{path}.data")
-        if inline
-        else _uri(entry["uri"], f"{path}.uri", base)
+        binary(entry["data"], f"{path}.data") if inline else _uri(entry["uri"], f"{path}.uri", base)
     )
     return Checksums(integer(entry["block_size"], f"{path}.block_size", minimum=1), values)
 
@@ -124,55 +137,43 @@ def _checksums(entry: Any, path: str, base: str) -> Checksums:
 def _stream(entry: Any, path: str) -> Stream:
     numbers = ("offset", "size", "plain_size")
     if members(entry, path, {"format", *numbers})["format"] not in STREAM_FORMATS:
-        raise UnsupportedFeatureError(f"{path} has the unknown format {entry['format']!r}")
+        message = f"{path} has the unknown format {entry['format']!r}"
+        raise UnsupportedFeatureError(message, "MAN-005", f"{path}.format")
     return Stream(entry["format"], *(integer(entry[name], f"{path}.{name}") for name in numbers))
 
 
-def _part(
-    entry: Any, path: str, bounds: Shape, table: Callable[[Json, str, Shape], Chunks]
-) -> Part:
-    encoding = ("data_type", "codecs", "fill_value", "conversion")
-    members(
-        entry, path, {"origin", "shape", "chunk_shape"}, {"start", "chunks", "packed", *encoding}
-    )
-
-    def vector(name: str, minimum: int) -> Shape:
-        values = _typed(entry.get(name, [0] * len(bounds)), list, f"{path}.{name}")
-        if len(values) != len(bounds):
-            raise InvalidManifestError(f"{path}.{name} must have {len(bounds)} items", path=path)
-        return tuple(integer(value, f"{path}.{name}", minimum) for value in values)
-
-    origin, start = vector("origin", 0), vector("start", 0)
-    shape, chunk_shape = vector("shape", 1), vector("chunk_shape", 1)
-    if any(at + length > bound for at, length, bound in zip(origin, shape, bounds, strict=True)):
-        raise InvalidManifestError(f"{path} reaches outside the array", path=path)
-    if "conversion" in entry:
-        members(
-            entry["conversion"],
-            f"{path}.conversion",
-            set(),
-            {"data_type", "missing", "scale", "offset"},
-        )
-    covered = tuple(at + length for at, length in zip(start, shape, strict=True))
-    chunks = table(entry, path, grid_shape(covered, chunk_shape))
-    return Part(origin, shape, chunk_shape, chunks, start, *(entry.get(name) for name in encoding))
-
-
-def _typed(value: Any, kind: type, path: str) -> Any:
-    if not isinstance(value, kind):
-        wanted = {dict: "an object", list: "an array", str: "a string"}[kind]
-        raise InvalidManifestError(f"{path} must be {wanted}", path=path)
-    return value
-
-
 def _uri(value: Any, path: str, base: str) -> str:
-    if not _typed(value, str, path):
-        raise InvalidManifestError(f"{path} is empty", path=path)
+    if not typed(value, str, path):
+        raise invalid(path, "is empty", "MAN-007")
     return resolve(base, value)
 
 
-def _base64(value: Any, path: str) -> bytes:
-    try:
-        return base64.b64decode(_typed(value, str, path), validate=True)
-    except ValueError:
-        raise InvalidManifestError(f"{path} is not base64", path=path) from None
+def parse_part(
+    entry: Any, path: str, bounds: Shape, table: Callable[[Json, str, Shape, Shape], Chunks]
+) -> Part:
+    members(entry, path, {"origin", "shape", "chunk_shape"}, _PART_MEMBERS)
+    rank = len(bounds)
+    origin = _vector(entry, "origin", path, rank, 0)
+    shape = _vector(entry, "shape", path, rank, 1)
+    chunk_shape = _vector(entry, "chunk_shape", path, rank, 1)
+    start = _vector(entry, "start", path, rank, 0) if "start" in entry else (0,) * rank
+    if any(map(gt, map(add, origin, shape), bounds)):
+        raise invalid(path, "reaches outside the array", "PRT-005")
+    if None in entry.values() and any(entry.get(name, 0) is None for name in _ENCODING):
+        raise invalid(path, "has a member that is null", "MAN-007")
+    if "conversion" in entry:
+        known = {"data_type", "missing", "scale", "offset"}
+        members(entry["conversion"], f"{path}.conversion", set(), known)
+    chunks = table(entry, path, tuple(map(add, start, shape)), chunk_shape)
+    return Part(origin, shape, chunk_shape, chunks, start, *map(entry.get, _ENCODING))
+
+
+def _vector(entry: Json, name: str, path: str, rank: int, minimum: int) -> Shape:
+    values = entry[name]
+    if type(values) is not list or len(values) != rank:
+        raise invalid(f"{path}.{name}", f"must be an array of {rank} integers", "PRT-005")
+    for value in values:
+        if type(value) is not int or not minimum <= value <= MAX_INTEGER:
+            numbered = enumerate(values)
+            return tuple(integer(v, f"{path}.{name}[{n}]", minimum, "PRT-005") for n, v in numbered)
+    return tuple(values)

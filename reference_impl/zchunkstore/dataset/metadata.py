@@ -29,6 +29,10 @@ GUARD = "zchunkstore"
 
 DEFAULT_LAYOUT = KeyLayout("/", prefixed=True)
 
+_GUARD_MEMBERS = {
+    "must_understand": bool, "revision": str, "parts": bool, "attribute_types": dict,
+    "attachments": dict,
+}  # fmt: skip
 _GROUP_MEMBERS = {"zarr_format", "node_type", "attributes", "consolidated_metadata", GUARD}
 _ARRAY_MEMBERS = _GROUP_MEMBERS | {
     "shape", "data_type", "chunk_grid", "chunk_key_encoding", "fill_value", "codecs",
@@ -91,7 +95,9 @@ def parse_shapes(shape: Any, chunk_shape: Any) -> tuple[Shape, Shape]:
     ):
         raise ValueError("the shape and the chunk shape must be arrays of one length")
     if len(shape) > MAX_DIMENSIONS:
-        raise LimitExceededError(f"an array may have {MAX_DIMENSIONS} dimensions at most")
+        raise LimitExceededError(
+            f"an array may have {MAX_DIMENSIONS} dimensions at most", "MAN-034"
+        )
     for length in shape + chunk_shape:
         if (
             type(length) not in (int, float)
@@ -102,6 +108,12 @@ def parse_shapes(shape: Any, chunk_shape: Any) -> tuple[Shape, Shape]:
     if any(length and not step for length, step in zip(shape, chunk_shape, strict=True)):
         raise ValueError("a chunk length is 0")
     return tuple(map(int, shape)), tuple(max(int(step), 1) for step in chunk_shape)
+
+
+def parse_separator(separator: Any) -> str:
+    if separator not in (".", "/"):
+        raise InvalidMetadataError(f"a key separator is '.' or '/', not {separator!r}", "LAY-003")
+    return str(separator)
 
 
 def named(entry: Any) -> Json:
@@ -124,8 +136,8 @@ def parse_v3(document: Json) -> Metadata:
             ):
                 raise UnsupportedFeatureError(f"the metadata has the unknown member {name!r}")
         guard = document.get(GUARD)
-        if guard is not None and not re.fullmatch(r"[0-9a-z]{1,64}", guard.get("revision", "0")):
-            raise ValueError("a revision is 1 to 64 digits and lower-case letters")
+        if GUARD in document:
+            _check_guard(guard)
         attributes = decode_attributes(
             document.get("attributes") or {}, (guard or {}).get("attribute_types", {})
         )
@@ -134,6 +146,20 @@ def parse_v3(document: Json) -> Metadata:
             if kind == "group"
             else _parse_array(document, attributes)
         )
+
+
+def _check_guard(guard: Any) -> None:
+    if not isinstance(guard, dict) or guard.get("must_understand") is not True:
+        raise ValueError('the guard must be an object with "must_understand": true')
+    for name, value in guard.items():
+        if name not in _GUARD_MEMBERS and not name.startswith("x-"):
+            raise UnsupportedFeatureError(f"the guard has the unknown member {name!r}", "MAN-028")
+        if not isinstance(value, _GUARD_MEMBERS.get(name, object)):
+            raise ValueError(f"the guard's {name} has the wrong type")
+    if not re.fullmatch(r"[0-9a-z]{1,64}", guard.get("revision", "0")):
+        raise ValueError("a revision is 1 to 64 digits and lower-case letters")
+    if not all(isinstance(uri, str) for uri in guard.get("attachments", {}).values()):
+        raise ValueError("an attachment must be a URI")
 
 
 def _parse_array(document: Json, attributes: Json) -> ArrayMetadata:
@@ -147,13 +173,13 @@ def _parse_array(document: Json, attributes: Json) -> ArrayMetadata:
             "only regular grids and Zarr's two key encodings are read, with no transformers"
         )
     prefixed = keys["name"] == "default"
-    separator = keys["configuration"].get("separator", "/" if prefixed else ".")
-    if separator not in (".", "/"):
-        raise ValueError(f"{separator!r} is not a key separator")
+    separator = parse_separator(keys["configuration"].get("separator", "/" if prefixed else "."))
     shape, chunk_shape = parse_shapes(document["shape"], grid["configuration"]["chunk_shape"])
     names = document.get("dimension_names")
     if names is not None and (not isinstance(names, list) or len(names) != len(shape)):
         raise ValueError("dimension_names must have a name for each dimension")
+    if not all(name is None or isinstance(name, str) for name in names or ()):
+        raise ValueError("a dimension's name is a string or null")
     dtype = parse_data_type(document["data_type"])
     return ArrayMetadata(
         shape,

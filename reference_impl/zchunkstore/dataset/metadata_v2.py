@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from zchunkstore.core.documents import Json
-from zchunkstore.core.errors import UnsupportedFeatureError
+from zchunkstore.core.errors import InvalidMetadataError
 from zchunkstore.core.keys import KeyLayout
 from zchunkstore.dataset.datatypes import (
     BYTE_STRING,
@@ -16,7 +16,12 @@ from zchunkstore.dataset.datatypes import (
     native,
     parse_scalar,
 )
-from zchunkstore.dataset.metadata import ArrayMetadata, parse_shapes, parsing_metadata
+from zchunkstore.dataset.metadata import (
+    ArrayMetadata,
+    parse_separator,
+    parse_shapes,
+    parsing_metadata,
+)
 
 ELEMENT_FILTERS = ("astype", "bitround", "delta", "fixedscaleoffset", "packbits", "quantize")
 """The numcodecs filters that Zarr v3 lists before the array-to-bytes codec."""
@@ -32,7 +37,8 @@ def parse_v2_array(document: Json, attributes: Json) -> ArrayMetadata:
         if stored.hasobject:
             kind = steps.pop(0)["id"] if steps and stored.kind == "O" else None
             if kind not in ("vlen-utf8", "vlen-bytes"):
-                raise UnsupportedFeatureError(f"objects stored with {kind!r} are never decoded")
+                # No codec has this name, so the array can be listed and is refused when read.
+                steps = [{"id": f"objects.{kind}"}]
             stored = STRING if kind == "vlen-utf8" else BYTE_STRING
         codecs: list[Json] = []
         if document["order"] == "F" and len(shape) > 1:
@@ -43,8 +49,6 @@ def parse_v2_array(document: Json, attributes: Json) -> ArrayMetadata:
             codecs.append(_codec(steps.pop(0), stored))
         codecs += [element_codec(stored), *(_codec(step, stored) for step in steps)]
         separator = document.get("dimension_separator")
-        if separator not in (None, ".", "/"):
-            raise ValueError(f"{separator!r} is not a dimension_separator")
         names = attributes.get("_ARRAY_DIMENSIONS")
         return ArrayMetadata(
             shape,
@@ -52,12 +56,22 @@ def parse_v2_array(document: Json, attributes: Json) -> ArrayMetadata:
             chunk_shape,
             codecs,
             _fill(document.get("fill_value"), stored),
-            names if isinstance(names, list) and len(names) == len(shape) else None,
+            names if _are_names(names, len(shape)) else None,
             attributes,
-            KeyLayout(separator) if separator else None,
+            None if separator is None else KeyLayout(parse_separator(separator)),
             zarr_format=2,
             document=document,
         )
+
+
+def _are_names(names: Any, rank: int) -> bool:
+    return isinstance(names, list) and [type(name) for name in names] == [str] * rank
+
+
+def parse_v2_attributes(document: Any) -> Json:
+    if not isinstance(document, dict | None):
+        raise InvalidMetadataError(".zattrs must be an object")
+    return document or {}
 
 
 def _dtype(description: Any) -> DType:

@@ -1,0 +1,200 @@
+"""Every problem of a dataset: each node's metadata, each manifest, and how they fit together."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from zchunkstore.arrays.codecs import ChunkSpec
+from zchunkstore.arrays.parts import Parts
+from zchunkstore.arrays.pipeline import Pipeline
+from zchunkstore.core.documents import Json, dump_json, parse_json
+from zchunkstore.core.errors import NodeNotFoundError, ZChunkStoreError, ZChunkStoreWarning
+from zchunkstore.core.keys import MANIFEST_KEYS, join_path
+from zchunkstore.core.manifest import Manifest
+from zchunkstore.core.table import ChunkTable
+from zchunkstore.core.uris import child, display
+from zchunkstore.dataset.catalogue import dataset_uri
+from zchunkstore.dataset.dialects import MANIFEST, is_single_document, uses_heap
+from zchunkstore.dataset.hierarchy import Hierarchy
+from zchunkstore.dataset.keyed import stored_keys
+from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata
+from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.validation.manifests import check_unversioned, check_versioned
+from zchunkstore.validation.report import Findings, Report
+
+
+def examine(location: Location, access: Access | None = None, *, strict: bool = False) -> Report:
+    report = Report()
+    findings = Findings(report, display(to_uri(location)))
+    with findings.catching(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ZChunkStoreWarning)
+        try:
+            hierarchy = Hierarchy(location, access)
+        except NodeNotFoundError:
+            if not _check_lone_manifest(findings, location, access):
+                raise
+        else:
+            _Dataset(hierarchy, report, strict).check_node("")
+            if to_uri(location).endswith(f"/{MANIFEST}") and not report.manifests:
+                _check_lone_manifest(findings, location, access)
+    return report
+
+
+def _check_lone_manifest(findings: Findings, location: Location, access: Access | None) -> bool:
+    """Whether `location` is a manifest with no metadata beside it."""
+    uri = to_uri(location)
+    fetcher = Fetcher(dataset_uri(location), access)
+    named_so = uri.partition("?")[0].endswith((MANIFEST, ".json"))
+    data = fetcher.get(uri if named_so else (uri := child(uri, MANIFEST)))
+    if data is None or is_single_document(document := parse_json(data)):
+        return False
+    if "zchunkstore" in document:
+        check_versioned(findings, document, uri, None)
+    else:
+        check_unversioned(findings, document, uri, None)
+    findings.report.manifests += 1
+    findings.report.dialects.add(_dialect(document, None))
+    return True
+
+
+def _dialect(manifest: Json, container: str | None) -> str:
+    if "zchunkstore" in manifest:
+        return "versioned"
+    return "hdf5zarr" if uses_heap(manifest) else container or "prototype"
+
+
+class _Dataset:
+    def __init__(self, hierarchy: Hierarchy, report: Report, strict: bool) -> None:
+        self.hierarchy, self.catalogue = hierarchy, hierarchy.catalogue
+        self.report, self.strict = report, strict
+
+    def _findings(self, path: str, name: str) -> Findings:
+        """For a node's document, in the file where it is kept."""
+        catalogue, key = self.catalogue, join_path(path, name)
+        if not catalogue.pinned or not (catalogue.single or key in (catalogue.listed or ())):
+            return Findings(self.report, catalogue.name(key))
+        if catalogue.single:
+            gathered = catalogue.dialect == "sidecar" and name == MANIFEST
+            return Findings(self.report, display(catalogue.uri), "$" if gathered else f"$[{key!r}]")
+        if catalogue.zarr_format == 2:
+            return Findings(self.report, catalogue.name(".zmetadata"), f"$.metadata[{key!r}]")
+        root = f"$.consolidated_metadata.metadata[{path!r}]"
+        return Findings(self.report, catalogue.name("zarr.json"), root)
+
+    def check_node(self, path: str) -> None:
+        findings = self._findings(
+            path, "zarr.json" if self.hierarchy.zarr_format == 3 else ".zarray"
+        )
+        with findings.catching():
+            node = self.hierarchy.node(path)
+            self._check_copy(path, findings)
+            if isinstance(node, ArrayMetadata):
+                self._check_array(path, node, findings)
+            elif isinstance(node, GroupMetadata):
+                for name in self.catalogue.candidates(path):
+                    self.check_node(join_path(path, name))
+
+    def _check_copy(self, path: str, findings: Findings) -> None:
+        if self.catalogue.listed is None or self.catalogue.pinned or not path:
+            return
+        own, copy = self.catalogue.own_node(path), self.catalogue.listed_node(path)
+        if type(own) is not type(copy) or (
+            isinstance(own, ArrayMetadata) and _essence(own) != _essence(copy)
+        ):
+            message = "differs from its consolidated copy. Consolidate again"
+            findings.add("$", "MAN-031", "invalid-metadata", message)
+
+    def _check_array(self, path: str, array: ArrayMetadata, metadata: Findings) -> None:
+        if self.strict and array.layout is None:
+            metadata.add("$", "LAY-010", "layout-undeclared", "has no dimension_separator")
+        findings, pipeline = self._findings(path, MANIFEST), None
+        with findings.catching():
+            document = self.hierarchy.manifest_document(path)
+            if document is None or not uses_heap(document):
+                with metadata.catching("$.codecs" if array.zarr_format == 3 else "$"):
+                    spec = ChunkSpec(array.chunk_shape, array.dtype, array.fill_value)
+                    pipeline = Pipeline(array.codecs, spec)
+            if document is None:
+                self.report.dialects.add("zarr")
+                with metadata.catching():
+                    self._check_chunk_files(path, array, metadata)
+            elif manifest := self._check_manifest(path, document, findings):
+                self._check_chunks(array, manifest, pipeline, findings)
+
+    def _check_manifest(self, path: str, document: Json, findings: Findings) -> Manifest | None:
+        self.report.manifests += 1
+        self.report.dialects.add(_dialect(document, self.catalogue.dialect))
+        try:
+            manifest = self.hierarchy.parse(path, document)
+            for chunks in manifest.tables():
+                list(chunks.load().sources if chunks is manifest.chunks else ())
+            return manifest
+        except ZChunkStoreError as error:
+            # Reading stops at the first problem. These checks go on to find them all.
+            before, uri = len(findings), self.hierarchy.manifest_uri(path)
+            if "zchunkstore" in document:
+                check_versioned(findings, document, uri, self.hierarchy.array(path))
+            else:
+                check_unversioned(findings, document, uri, self.hierarchy.old_keys(path, document))
+            if len(findings) == before and error.rule != "DIA-010":
+                findings.add_error(error)
+            return None
+
+    def _check_chunks(
+        self,
+        array: ArrayMetadata,
+        manifest: Manifest,
+        pipeline: Pipeline | None,
+        findings: Findings,
+    ) -> None:
+        if manifest.dialect != "versioned":
+            return
+        _check_sizes(findings, "$.chunks", manifest.chunks.load(), pipeline)
+        parts = Parts("the array", array, manifest.parts) if manifest.parts else None
+        for at, part in enumerate(manifest.parts):
+            with findings.catching(f"$.parts[{at}]", "PRT-007"):
+                layer = parts and parts.layer(at)
+                own = layer.pipeline if layer else None
+                _check_sizes(findings, f"$.parts[{at}].chunks", part.chunks.load(), own)
+
+    def _check_chunk_files(self, path: str, array: ArrayMetadata, findings: Findings) -> None:
+        self.hierarchy.manifest(path)
+        if (layout := array.layout) is None:
+            return
+        fetcher, folder = self.hierarchy.fetcher, child(self.hierarchy.uri, path)
+        other = replace(layout, separator="." if layout.separator == "/" else "/")
+        declared, found = (stored_keys(fetcher, folder, at, array.grid) for at in (layout, other))
+        if not any(declared) and any(found):
+            message = f"declares the separator {layout.separator!r}, but its chunks have the other"
+            findings.add("$", "LAY-002", "layout-ambiguous", message)
+
+
+def _essence(array: object) -> bytes:
+    assert isinstance(array, ArrayMetadata)
+    names = [codec["name"] for codec in array.codecs]
+    described = array.dtype, array.layout or MANIFEST_KEYS, array.fill_value
+    return dump_json([array.shape, array.chunk_shape, names, repr(described)])
+
+
+def _check_sizes(
+    findings: Findings, path: str, table: ChunkTable, pipeline: Pipeline | None
+) -> None:
+    _, source, offset, size, stride, count = table.columns
+    used, which = np.unique(source, return_inverse=True)
+    recorded = [table.sources[at] for at in used.tolist()]
+    lengths = [s.stream.plain_size if s.stream else s.size for s in recorded]
+    ends = np.array([2**62 if length is None else length for length in lengths], np.int64)
+    for key in _keys(table, offset + stride * (count - 1) + size > ends[which]):
+        findings.add(f"{path}[{key!r}]", "MAN-023", "invalid-manifest", "ends past its source")
+    if pipeline and pipeline.stored_size is not None:
+        for key in _keys(table, size * count != pipeline.stored_size):
+            message = f"does not have the {pipeline.stored_size} bytes of a chunk"
+            findings.add(f"{path}[{key!r}]", "MAN-020", "corrupt-chunk", message)
+
+
+def _keys(table: ChunkTable, wanted: np.typing.NDArray[np.bool_]) -> Iterator[str]:
+    chosen = replace(table, columns=table.columns[:, wanted])
+    return map(MANIFEST_KEYS.key, chosen.coordinates().tolist())
