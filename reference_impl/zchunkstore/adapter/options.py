@@ -15,8 +15,7 @@ def open_options(request: Json) -> dict[str, Any]:
     options = {
         name: given[name] for name in ("strict", "allow", "source", "mirrors") if name in given
     }
-    names = {"headers": "headers", "timeout": "deadline"}
-    storage = {ours: given[theirs] for theirs, ours in names.items() if theirs in given}
+    storage = {name: given[name] for name in ("headers", "timeout") if name in given}
     return options | {"storage_options": storage or None}
 
 
