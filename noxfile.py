@@ -99,7 +99,7 @@ def fuzz(session: nox.Session) -> None:
 def interop(session: nox.Session) -> None:
     """What needs other programs: zcollection, Node.js, Chromium, and the FST plugin."""
     install(session)
-    session.install("-e", f"{FST}[test]")
+    session.install("-e", FST)
     with_zcollection(session)
     for folder in (JAVASCRIPT, "tests/gateway/browser"):
         npm_install(session, folder)

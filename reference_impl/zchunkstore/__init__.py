@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from zchunkstore.formats.seek_points import add_seek_points
     from zchunkstore.indexing import index, update
     from zchunkstore.interchange import VirtualiZarrParser, convert, from_virtualizarr
+    from zchunkstore.relaying import relayout
     from zchunkstore.relocation import relocate
     from zchunkstore.store import FileChunkStore
     from zchunkstore.validation import validate
@@ -31,7 +32,7 @@ __all__ = [
     "Array", "Collection", "Date", "FileChunkStore", "Group", "GroupedSequence", "Sequence", "View",
     "VirtualiZarrParser", "ZChunkStoreError", "ZChunkStoreWarning", "add_seek_points", "convert",
     "create_collection", "create_view", "from_virtualizarr", "index", "open", "open_collection",
-    "open_view", "relocate", "update", "validate", "verify",
+    "open_view", "relayout", "relocate", "update", "validate", "verify",
 ]  # fmt: skip
 
 # Each name loads its layer on first use, so that importing the package costs next to nothing.
@@ -43,6 +44,7 @@ _HOMES = {
     "validation": "validate",
     "verification": "verify",
     "relocation": "relocate",
+    "relaying": "relayout",
     "interchange": "convert from_virtualizarr VirtualiZarrParser",
     "collection": "Collection Date GroupedSequence Sequence View "
     "create_collection create_view open_collection open_view",

@@ -138,10 +138,8 @@ class Pipeline:
         last = steps[-1] if steps and isinstance(serializer, Elements) else None
         for step in steps[:-1] if last else steps:
             chunks = [step.decode(chunk) for chunk in chunks]
-        if not isinstance(serializer, Elements):
-            values = _stack([serializer.decode(chunk) for chunk in chunks])
-        elif last is None:
-            values = serializer.decode(chunks[0] if len(chunks) == 1 else b"".join(chunks))
+        if last is None or not isinstance(serializer, Elements):
+            values = serializer.decode_many(chunks)
         elif box and isinstance(last.codec, Shuffle) and self._worth_picking(box, last.codec):
             picked = last.codec.pick(chunks, serializer.spec.shape, self.in_stored_order(box))
             return self.in_array_order(picked.view(serializer.dtype)[..., 0])
@@ -154,6 +152,12 @@ class Pipeline:
         elements = math.prod(self.spec.shape)
         by_element = shuffle.width * elements == self.serializer.encoded_size()
         return by_element and 8 * math.prod(box_shape(box)) < elements
+
+    def empty(self, box: Box) -> Values:
+        """Room for a box, laid out as the chunks are, so that pasting need not transpose."""
+        return np.empty(box_shape(self.in_stored_order(box)), self.spec.dtype).transpose(
+            self._inverse
+        )
 
     def in_stored_order(self, box: Box) -> Box:
         return [box[dimension] for dimension in self.order]
@@ -186,7 +190,3 @@ class Pipeline:
                 self.serializer.decode_into(stored, *piece)
 
         run_all(decode_piece, pieces, min(in_flight, _PIECES_IN_FLIGHT))
-
-
-def _stack(chunks: list[Values]) -> Values:
-    return chunks[0] if len(chunks) == 1 else np.stack([chunk.ravel() for chunk in chunks])

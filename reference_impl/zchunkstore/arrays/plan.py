@@ -33,6 +33,8 @@ _ALONE_ABOVE = 8 * 2**20
 """A larger chunk is a task of its own, which pastes it piece by piece."""
 _BATCH = 2**20
 """About this much is decoded at once: enough to hide Python's overhead, yet still in cache."""
+_CHEAPER_TO_FILL = 64 * 2**10
+"""Filling this many bytes costs about as much as finding one chunk's place."""
 _MEMORY = 96 * 2**20
 """What the tasks in flight may hold between them."""
 _SHARED_ABOVE = 256 * 2**10
@@ -84,8 +86,12 @@ def plan(fetcher: Fetcher, layer: Layer, box: Box, out: Values) -> list[Task]:
     """The tasks that put a box of `layer` into `out`. Absent chunks are filled in at once."""
     placement = Placement(box, layer.pipeline.spec.shape, layer.chunks.grid, out)
     table = layer.chunks.select(placement.numbers)
-    if len(table) < len(placement.numbers):
+    absent = len(placement.numbers) - len(table)
+    if absent * _CHEAPER_TO_FILL > out.nbytes:
         _fill(out, layer.fill_value)
+    elif absent:
+        for cell in np.flatnonzero(~np.isin(placement.numbers, table.columns[0])).tolist():
+            _fill(placement.destination(cell), layer.fill_value)
     return list(_Read(fetcher, layer, placement, table).tasks()) if len(table) else []
 
 
@@ -122,6 +128,11 @@ class _Read:
                 in_runs = sparse & (self.count == 1) & (self.size == self.pipeline.stored_size)
                 yield from self._run_tasks(elements, rows[in_runs], alone)
                 rows = rows[~in_runs | alone]
+                # On disk, such chunks are read straight into the result.
+                remote = self.fetcher.medium(self._source(0)).remote
+                alone |= (
+                    self.plain_size > _SHARED_ABOVE and not remote and self.layer.convert is None
+                )
             alone |= sparse
         else:
             sparse = alone

@@ -40,7 +40,7 @@ class Reader:
     def read(self, key: Any = ..., *, orthogonal: bool = False) -> Any:
         selection = self._select(key, orthogonal)
         try:
-            outs = [np.empty(box_shape(box), self.metadata.dtype) for box in selection.boxes]
+            outs = [self.base.pipeline.empty(box) for box in selection.boxes]
         except (MemoryError, ValueError):
             raise LimitExceededError(
                 f"this much of {self.name} does not fit in memory. Select less"

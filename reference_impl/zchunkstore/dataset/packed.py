@@ -148,7 +148,7 @@ class PackedChunks:
         return ChunkTable(self.grid, self.sources, np.concatenate(columns, axis=1))
 
     def _leaves(self, numbers: Integers | None) -> list[_Page]:
-        with located(display(self.uri)):
+        with located(lambda: display(self.uri)):
             (root,) = self._pages([self.root], self.depth)
             level = [_checked(root, int(root[0, 0]), math.prod(self.grid))]
             for height in reversed(range(self.depth)):

@@ -31,6 +31,9 @@ class Stored(ABC):
     @abstractmethod
     def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]: ...
 
+    def read_into(self, offset: int, out: memoryview) -> None:
+        out[:] = self.read([(offset, len(out))])[0]
+
     def whole(self) -> Buffer:
         return self.read([(0, self.size)])[0]
 
@@ -116,6 +119,13 @@ class Referenced(Stored):
         return self.fetcher.read(
             self.source, [(self.offset + at, size) for at, size in ranges], index=index
         )
+
+    def read_into(self, offset: int, out: memoryview) -> None:
+        # Fetchers that stand in for a shard, a store or a dry run know `read` only.
+        if type(self.fetcher) is Fetcher and 0 <= offset <= self.size - len(out):
+            self.fetcher.read_into(self.source, self.offset + offset, out)
+        else:
+            super().read_into(offset, out)
 
     def seek_points(self) -> Stored | None:
         points = None if self.source.stream else self.source.seek_points.get(self.offset)

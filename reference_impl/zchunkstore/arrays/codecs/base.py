@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from zchunkstore.arrays.selection import Box, take
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import CorruptChunkError
@@ -78,6 +80,11 @@ class ArrayCodec(ABC):
     @abstractmethod
     def decode(self, data: Buffer) -> Values:
         """The chunk's elements in C order, in an array of any shape and either byte order."""
+
+    def decode_many(self, chunks: Sequence[Buffer]) -> Values:
+        """The elements of several chunks, one chunk after the other."""
+        values = [self.decode(chunk) for chunk in chunks]
+        return values[0] if len(values) == 1 else np.stack([chunk.ravel() for chunk in values])
 
     def decode_part(self, stored: Stored, box: Box) -> Values:
         """A box of the chunk."""

@@ -1,7 +1,7 @@
 """Uncompressed elements: a box of them is a set of byte runs."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +14,7 @@ from zchunkstore.dataset.datatypes import DType, is_machine_learning, is_variabl
 from zchunkstore.sources.stored import Stored
 
 _BYTE_ORDERS = {"little": "<", "big": ">"}
+_DIRECT_ABOVE = 64 * 2**10
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,9 @@ class Elements(ArrayCodec):
     def decode(self, data: Buffer) -> Values:
         return np.frombuffer(data, self.dtype)
 
+    def decode_many(self, chunks: Sequence[Buffer]) -> Values:
+        return self.decode(chunks[0] if len(chunks) == 1 else b"".join(chunks))
+
     def runs(self, box: Box, gap: int) -> Runs:
         """Axes join the run, last first, for as long as that skips no more than `gap` at a time."""
         leading, length = len(box), self.dtype.itemsize
@@ -86,6 +90,16 @@ class Elements(ArrayCodec):
         return self.from_runs(stored.gather(self.run_starts(box, runs), runs.length), box, runs)[
             0, ...
         ]
+
+    def decode_into(self, stored: Stored, box: Box, out: Values) -> None:
+        if out.nbytes > _DIRECT_ABOVE and out.flags.c_contiguous and out.dtype == self.dtype:
+            runs = self.runs(box, 0)
+            if runs.length == out.nbytes and runs.count == 1:
+                stored.read_into(
+                    int(self.run_starts(box, runs)[0]), out.reshape(-1).view(np.uint8).data
+                )
+                return
+        super().decode_into(stored, box, out)
 
     def pieces(self, box: Box, out: Values, gap: int, largest: int) -> Iterator[tuple[Box, Values]]:
         """The box and its destination, cut into pieces that read about `largest` bytes."""
