@@ -57,6 +57,7 @@ def mutant_problems(mutants: Sequence[Mutant]) -> Iterator[str]:
 
 def case_problems(spec: Spec, cases: Sequence[Case]) -> Iterator[str]:
     codes, first_with = spec.error_codes(), dict[str, str]()
+    twins = {case.twin for case in cases}
     for name, count in Counter(case.id for case in cases).items():
         if count > 1:
             yield f"{name} is the ID of {count} cases"
@@ -64,7 +65,7 @@ def case_problems(spec: Spec, cases: Sequence[Case]) -> Iterator[str]:
         if case.profile != case.folder.name:
             yield f"{case.id} is in the folder of another profile"
         expectations = [step["expect"] for step in case.steps if "expect" in step]
-        if all(expect == {"result": {}} for expect in expectations):
+        if case.id not in twins and all(expect == {"result": {}} for expect in expectations):
             yield f"{case.id} expects nothing"
         for code in sorted(set(_codes(expectations)) - codes):
             yield f"{case.id} expects {code!r}, which is in no table of error codes"

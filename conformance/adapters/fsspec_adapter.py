@@ -9,6 +9,7 @@ from zarr.storage import FsspecStore
 
 from conformance.adapters.libraries import GROUP, serve_library, store_operations
 from conformance.adapters.translation import (
+    PROFILES,
     RULES,
     Reference,
     arrays_of,
@@ -46,5 +47,5 @@ def open_store(request: Json) -> FsspecStore:
 if __name__ == "__main__":
     serve_library(
         "fsspec references", ["fsspec", "zarr"], store_operations(open_store),
-        profiles=["manifest", "ranges"], rules=RULES,
+        profiles=PROFILES, rules=RULES,
     )  # fmt: skip

@@ -9,7 +9,15 @@ from zarr.core.buffer import default_buffer_prototype
 from zarr.core.sync import sync
 
 from conformance.adapters.libraries import GROUP, serve_library, store_operations
-from conformance.adapters.translation import RULES, Array, Reference, arrays_of, groups_above, join
+from conformance.adapters.translation import (
+    PROFILES,
+    RULES,
+    Array,
+    Reference,
+    arrays_of,
+    groups_above,
+    join,
+)
 from zchunkstore_conformance.adapting import Unsupported
 from zchunkstore_conformance.resources import Json
 
@@ -31,7 +39,7 @@ def _repository(arrays: dict[str, Array]) -> icechunk.Repository:
 
 def open_store(request: Json) -> icechunk.IcechunkStore:
     arrays = arrays_of(request)
-    if any(array.store_key("", "0.0") not in ("c/0/0",) for array in arrays.values()):
+    if any(array.store_key("", "0.0") != "c/0/0" for array in arrays.values()):
         raise Unsupported("Icechunk has one chunk key encoding")
     store = _repository(arrays).writable_session("main").store
 
@@ -54,5 +62,5 @@ def open_store(request: Json) -> icechunk.IcechunkStore:
 if __name__ == "__main__":
     serve_library(
         "Icechunk", ["icechunk", "zarr"], store_operations(open_store),
-        profiles=["manifest", "ranges"], rules=RULES,
+        profiles=PROFILES, rules=RULES,
     )  # fmt: skip

@@ -10,15 +10,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import quote, unquote, urljoin, urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 from zchunkstore_conformance.adapting import Unsupported
 from zchunkstore_conformance.resources import Json
 
+PROFILES = ["manifest", "ranges", "integrity"]
 RULES = [
     "MAN-011", "MAN-012", "MAN-013", "MAN-014", "MAN-015", "MAN-018", "MAN-019", "MAN-020",
     "MAN-023", "MAN-024", "MAN-027", "RNG-00[1-46-9]", "RNG-01*",
+    "INT-01[0-356]",
 ]  # fmt: skip
 """The rules that are left to the library. The others are about documents that it never sees."""
 
@@ -58,15 +61,18 @@ def document(url: str) -> Any:
     try:
         with build_opener(ProxyHandler({})).open(url, timeout=5) as response:
             return json.loads(response.read())
-    except OSError:
+    except OSError as error:
+        if isinstance(error, HTTPError) and error.code != 404:
+            raise Unsupported("the library does not fetch the documents") from None
         return None
     except (ValueError, RecursionError):
         raise Unsupported("the library is not given JSON text") from None
 
 
 def arrays_of(request: Json) -> dict[str, Array]:
-    if request.get("options"):
+    if request.get("options", {}).keys() - {"timeout"}:
         raise Unsupported("the library has no such option")
+    document(f"{request['dataset']}/zarr.json")
     arrays = {}
     for path in _paths(request):
         folder = f"{request['dataset'].rstrip('/')}/{quote(path)}".rstrip("/")

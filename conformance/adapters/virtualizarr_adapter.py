@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 from obspec_utils.registry import ObjectStoreRegistry
 from obstore.store import HTTPStore, LocalStore
 from virtualizarr.manifests import ChunkManifest, ManifestArray, ManifestGroup, ManifestStore
+from zarr.core.metadata.v3 import ArrayV3Metadata
 
 from conformance.adapters.libraries import serve_library, store_operations
-from conformance.adapters.translation import RULES, Array, Reference, arrays_of
+from conformance.adapters.translation import PROFILES, RULES, Array, Reference, arrays_of
 from zchunkstore_conformance.adapting import Unsupported
 from zchunkstore_conformance.resources import Json
 
@@ -23,7 +24,8 @@ def _array(array: Array) -> ManifestArray:
     steps = array.metadata["chunk_grid"]["configuration"]["chunk_shape"]
     grid = [-(-length // step) for length, step in zip(array.metadata["shape"], steps, strict=True)]
     entries = {key: _entry(chunk) for key, chunk in array.chunks.items()}
-    return ManifestArray(array.metadata, ChunkManifest(entries, shape=tuple(grid)))
+    metadata = ArrayV3Metadata.from_dict(array.metadata)
+    return ManifestArray(metadata, ChunkManifest(entries, shape=tuple(grid)))
 
 
 def _group(arrays: dict[str, Array]) -> ManifestGroup:
@@ -53,5 +55,5 @@ def open_store(request: Json) -> ManifestStore:
 if __name__ == "__main__":
     serve_library(
         "VirtualiZarr", ["virtualizarr", "obstore", "zarr"], store_operations(open_store),
-        profiles=["manifest", "ranges"], rules=RULES,
+        profiles=PROFILES, rules=RULES,
     )  # fmt: skip

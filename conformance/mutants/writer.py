@@ -34,7 +34,7 @@ MUTANTS = [
     Mutant("WRT-006", "the last of two entries wins", TABLE,
            "if (columns[0, 1:] == columns[0, :-1]).any():", "if False:"),
     Mutant("WRT-007", "a dataset is replaced unasked", WRITING, "if not overwrite:", "if False:"),
-    Mutant("WRT-008", "old nodes are left behind", WRITING, "for key in stale:", "for key in ():"),
+    Mutant("WRT-008", "old nodes are left behind", WRITING, "stale, self.workers)", "[], 1)"),
     Mutant("WRT-009", "paths are used as they come", VIRTUAL,
            '"/".join(safe_name(name) for name in path.split("/") if name)', "path")
     .also("core/keys.py", 'name in ("", ".", "..")', "False"),

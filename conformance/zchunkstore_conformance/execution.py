@@ -53,8 +53,6 @@ class _Stopped(Exception):
 
 
 def run_case(case: Case, adapter: Adapter, stage: Stage, keep: bool = False) -> Result:
-    if not adapter.identity.claims(case):
-        return Result(case, Outcome.UNSUPPORTED, "not claimed", claimed=False)
     started = time.perf_counter()
     with stage.workspace(case, keep) as workspace:
         for number, step in enumerate(case.steps, 1):

@@ -97,10 +97,11 @@ class RangeServer:
                 if fnmatchcase(file, fault.file) and fault.method in (None, method)
                 if fault.strikes()
             ]
-        if all(_satisfied(fault, query, headers) for fault in faults):
-            response, span = self._look_up(method, file, headers, {fault.kind for fault in faults})
-        else:
-            response, span = Response(403), None
+        allowed = all(_satisfied(fault, query, headers) for fault in faults)
+        response, span = Response(404 if allowed else 403), None
+        if allowed:
+            with suppress(FileNotFoundError):  # a late request can meet the removal of its file
+                response, span = self._look_up(method, file, headers, {f.kind for f in faults})
         for fault in faults:
             response = fault.distort(response)
         response.headers.setdefault("Content-Length", str(len(response.body)))

@@ -76,6 +76,9 @@ def run_cases(
         return done[case.id]
 
     for case in cases:
+        if not adapter.identity.claims(case):
+            yield Result(case, Outcome.UNSUPPORTED, "not claimed", claimed=False)
+            continue
         result = once(case)
         # Without codes, a refusal is for the right reason only if the valid twin is accepted.
         uncoded = result.outcome is Outcome.PASS and not adapter.identity.error_codes
