@@ -43,7 +43,7 @@ def test_kerchunk(tmp_path, paths, references, form):
         (tmp_path / "refs").write_text(json.dumps(document), "utf-8-sig")
     assert main(["convert", str(tmp_path / "refs"), "-o", str(tmp_path / "ours")]) == 0
     check(tmp_path / "ours", concatenated(paths))
-    write(paths[0], [7, 8], **STORED)
+    write(paths[0], [0, 1], values=np.ones((2, 3, 4)), **STORED)
     with pytest.raises(zcs.ZChunkStoreError, match="changed"):
         opened(tmp_path / "ours")
 

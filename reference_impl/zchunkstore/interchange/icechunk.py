@@ -1,6 +1,7 @@
 """Virtual references in an Icechunk repository."""
 
 import os
+import posixpath
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +17,6 @@ from zchunkstore.interchange.exporting import references, zarr_json
 from zchunkstore.interchange.outputs import Output
 from zchunkstore.interchange.zarr_v3 import array_document
 from zchunkstore.sources.local import local_path
-from zchunkstore.sources.policy import origin_of
 
 
 def write_repository(dataset: VirtualDataset, output: Output) -> None:
@@ -42,18 +42,18 @@ def write_repository(dataset: VirtualDataset, output: Output) -> None:
 
 
 def _prefixes(dataset: VirtualDataset) -> list[str]:
-    folders: dict[str, set[str]] = {}
+    """The deepest folder that holds all sources of each host, or of each top local folder."""
+    paths: dict[str, set[str]] = {}
     for array in dataset.arrays.values():
         for source in array.manifest.sources():
-            folders.setdefault(origin_of(source.uri), set()).add(parent(public(source.uri)))
-    shared = [
-        os.path.commonprefix(list(found)).rpartition("/")[0] + "/" for found in folders.values()
+            scheme, _, rest = parent(public(source.uri)).partition("://")
+            # Icechunk has no container for the whole file system.
+            top = "/".join(rest.split("/")[: 2 if scheme == "file" else 1])
+            paths.setdefault(f"{scheme}://{top}", set()).add(rest)
+    return [
+        f"{top.partition('://')[0]}://{posixpath.commonpath(list(found)).rstrip('/')}/"
+        for top, found in paths.items()
     ]
-    if "file:///" in shared:
-        # Icechunk has no container for the whole file system.
-        tops = {"/".join(folder.split("/")[:4]) + "/" for folder in folders["file://"]}
-        return [*(prefix for prefix in shared if prefix != "file:///"), *sorted(tops)]
-    return shared
 
 
 def _store(icechunk: Any, prefix: str) -> Any:

@@ -143,7 +143,8 @@ def _array(array: VirtualArray, names: Mapping[str, str]) -> Any:
     from zchunkstore.interchange.zarr_v3 import array_document
 
     grid = array.metadata.grid
-    paths, inlined = np.full(grid, "", STRING), {}
+    paths: Any = np.full(grid, "", STRING)
+    inlined = {}
     offsets, lengths = np.zeros(grid, np.uint64), np.zeros(grid, np.uint64)
     for _, cell, reference in references(array):
         if isinstance(reference, bytes):
