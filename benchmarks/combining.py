@@ -25,7 +25,8 @@ MEASURED = """
 import resource, sys, time, zchunkstore
 start = time.perf_counter()
 zchunkstore.index(sys.argv[1], sys.argv[2], concat_dim="time", overwrite=True)
-peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+both = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
+peaks = [resource.getrusage(who).ru_maxrss for who in both]
 print(time.perf_counter() - start, sum(peaks) / 1024)
 """
 

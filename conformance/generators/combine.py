@@ -9,7 +9,7 @@ import numpy as np
 from conformance.generators._members import DAYS, Array, combine, member, times, update
 from conformance.generators.kit import steps
 from conformance.generators.kit.files import REMOVE, Files, edited, little_endian
-from conformance.generators.kit.suite import Suite
+from conformance.generators.kit.suite import Added, Suite
 
 A = np.array([[1, 2], [3, 4]], "int16")
 B = np.array([[5, 6], [7, 8]], "int16")
@@ -38,6 +38,15 @@ def pair(one: Array, two: Array, **more: tuple[Array, Array]) -> Files:
     arrays = {"t": clocks, "v": (one, two)} | more
     first, second = ({name: both[at] for name, both in arrays.items()} for at in (0, 1))
     return member("one", **first) | member("two", **second)
+
+
+def refuse(
+    suite: Suite, name: str, text: str, rule: str, twin: Added, code: str, files: Files
+) -> None:
+    """The twin combines and reads. With these files the first fails, and leaves nothing to read."""
+    combining, reading = twin.steps
+    refused = steps.fails(combining, code, mentions=["/one", "/two"])
+    suite.case(name, text, rule, files, refused, steps.fails(reading, "node-not-found"), twin=twin)
 
 
 def generate(suite: Suite) -> None:
@@ -193,10 +202,10 @@ def decodings(suite: Suite) -> None:
     )
     small = suite.case(
         "small-integers", "64-bit integers that a float holds.", "CMB-009",
-        pair(field(A, "int64"), field(B, "float64")), combine(),
+        pair(field(A, "int64"), field(B, "float64")), combine(), steps.read(BOTH / 1),
     )  # fmt: skip
     huge = pair(field(A.astype("int64") + 2**53, "int64"), field(B, "float64"))
-    suite.refusal("rounded", "They would be rounded.", "CMB-009", small, "type-mismatch", huge)
+    refuse(suite, "rounded", "They would be rounded.", "CMB-009", small, "type-mismatch", huge)
 
 
 def instants(suite: Suite) -> None:
@@ -238,7 +247,14 @@ def refusals(suite: Suite) -> None:
         return files(v=field(A, **attributes | changed))
 
     rules = "CMB-014 CMB-015 CMB-016 CMB-017"
-    fine = suite.case("compatible", "Nothing is in the way.", rules, files(), combine())
+    fine = suite.case(
+        "compatible",
+        "Nothing is in the way.",
+        rules,
+        files(),
+        combine(),
+        steps.read(np.tile(A, (2, 1))),
+    )
     codes = {14: "grid-mismatch", 15: "units-mismatch", 16: "calendar-mismatch"}
     for name, text, rule, changed in (
         ("flipped", "The grid is flipped.", 14, files(x=Array("x", [2.0, 1.0]))),
@@ -253,16 +269,21 @@ def refusals(suite: Suite) -> None:
         ("same-steps", "Both have the same steps and values.", 17, clock([0, 1])),
         ("interleaved", "The steps interleave.", 17, clock([0.5, 1.5])),
     ):
-        code, names = codes.get(rule, "overlapping-coordinates"), ["/one", "/two"]
-        suite.refusal(name, text, f"CMB-0{rule}", fine, code, changed, mentions=names)
+        code = codes.get(rule, "overlapping-coordinates")
+        refuse(suite, name, text, f"CMB-0{rule}", fine, code, changed)
 
     def merged(shared: Any) -> Files:
         return member("one", v=field(A), s=field(A)) | member("two", w=field(B), s=field(shared))
 
     merge = suite.case(
-        "merged", "They agree on an array.", "CMB-017", merged(A), combine("one two", "")
+        "merged",
+        "They agree on an array.",
+        "CMB-017",
+        merged(A),
+        combine("one two", ""),
+        steps.read(A, path="s"),
     )
-    suite.refusal("conflict", "They do not.", "CMB-017", merge, "variable-conflict", merged(B))
+    refuse(suite, "conflict", "They do not.", "CMB-017", merge, "variable-conflict", merged(B))
 
 
 def updates(suite: Suite) -> None:
@@ -291,16 +312,13 @@ def updates(suite: Suite) -> None:
         start | scaled, combine(), update("new"), steps.read(np.concatenate([A, B, A / 2])),
     )  # fmt: skip
     again, replacing = start | month("new", -B, 4, 5), update("new", replace=True)
-    suite.case(
+    asked = suite.case(
         "replace", "A member is replaced.", "CMB-019", again, combine(), replacing,
         steps.read(np.concatenate([A, -B])),
     )  # fmt: skip
-    asked = suite.case("asked", "The user asks to replace.", "CMB-019", again, combine(), replacing)
-    suite.case(
-        "not-asked", "The user does not.", "CMB-019", again, combine(),
-        steps.fails(update("new"), "overlapping-coordinates"), twin=asked,
-    )  # fmt: skip
-    suite.refusal(
-        "partly-covered", "The new member covers half of the old.", "CMB-019", asked,
-        "overlapping-coordinates", start | month("new", -B, 5, 6),
-    )  # fmt: skip
+    for name, text, files, step in (
+        ("not-asked", "The user did not ask to replace it.", again, update("new")),
+        ("partly-covered", "Half of it is covered.", start | month("new", -B, 5, 6), replacing),
+    ):
+        refused = steps.fails(step, "overlapping-coordinates")
+        suite.case(name, text, "CMB-019", files, combine(), refused, steps.read(BOTH), twin=asked)

@@ -13,7 +13,7 @@ from zchunkstore.combine.listing import Locations, entries, list_sources
 from zchunkstore.combine.members import Recipe
 from zchunkstore.combine.names import NamePattern
 from zchunkstore.combine.records import BundleReader
-from zchunkstore.combine.updating import REPLACE_HINT, with_added, without
+from zchunkstore.combine.updating import REPLACE_HINT, unless_overtaken, with_added, without
 from zchunkstore.core.errors import InvalidArgumentError
 from zchunkstore.core.progress import Progress, silent
 from zchunkstore.dataset.hierarchy import Hierarchy
@@ -116,8 +116,9 @@ def update(
     uris, removed = list_sources(add, access, hierarchy.uri), list(entries(remove))
     if not uris and not removed:
         raise InvalidArgumentError("name at least one file to add or to remove")
-    old = load_dataset(hierarchy)
-    members, recipe = state.recall(old, hierarchy.uri, hierarchy.fetcher, reader)
+    with unless_overtaken(hierarchy):
+        old = load_dataset(hierarchy)
+        members, recipe = state.recall(old, hierarchy.uri, hierarchy.fetcher, reader)
     members = without(members, removed)
     present = unchanged(uris, {member.file.uri: member for member in members}, access)
     uris = [uri for uri in uris if uri not in present]
@@ -133,8 +134,9 @@ def update(
     except OverlapError as error:
         raise error if replace else OverlapError(f"{error}. {REPLACE_HINT}") from None
     new.attachments |= old.attachments
-    state.remember(new, hierarchy.uri, members, recipe)
-    write_dataset(new, hierarchy.uri, replaces=old.revision, form=manifest_form, access=access)
+    with unless_overtaken(hierarchy):
+        state.remember(new, hierarchy.uri, members, recipe)
+        write_dataset(new, hierarchy.uri, replaces=old.revision, form=manifest_form, access=access)
     journal.discard()
 
 

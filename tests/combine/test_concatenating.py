@@ -68,6 +68,31 @@ def test_equals_what_xarray_makes_of_the_files(tmp_path, case):
     assert has_parts(tmp_path / "all") == (case in IRREGULAR)
 
 
+LENGTHS = st.integers(1, 7)
+STORAGES = st.one_of(
+    st.sampled_from([NC3, {"unlimited": False}, {}]),
+    st.fixed_dictionaries(
+        {
+            "chunksizes": st.tuples(LENGTHS, st.integers(1, 3), st.integers(1, 4)),
+            "zlib": st.booleans(),
+        }
+    ),
+)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(LENGTHS, min_size=2, max_size=4),
+    st.lists(STORAGES, min_size=1, max_size=2),
+    st.sampled_from([20, 100, 10**6]),
+)
+def test_any_lengths_and_chunks(tmp_path_factory, lengths, storages, chunk_bytes):
+    folder = tmp_path_factory.mktemp("chunks")
+    paths = archive(folder, lengths, (storages * 4)[: len(lengths)])
+    zcs.index(paths, folder / "all", concat_dim="time", chunk_bytes=chunk_bytes)
+    np.testing.assert_array_equal(zcs.open(folder / "all")["t"][...], concatenated(paths).t)
+
+
 OPERANDS = st.sampled_from([None, f4(0.1), f8(0.1), f4(-273.15), f8(1e-3)])
 PACKINGS = st.fixed_dictionaries(
     {

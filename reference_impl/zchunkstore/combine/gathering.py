@@ -71,7 +71,7 @@ def gather(
 def unchanged(
     uris: Sequence[str], known: Mapping[str, Member], access: Access
 ) -> dict[str, Member]:
-    """The known members among `uris` whose files still have the size and stamp that they were scanned with."""
+    """The known members among `uris` whose files still have the same size and stamp."""
 
     def is_current(uri: str) -> bool:
         member = known[public(uri)]

@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -83,11 +84,9 @@ def _walk(fetcher: Fetcher, folder: str, patterns: list[str]) -> Iterator[str]:
 def _listed(name: str) -> list[str]:
     try:
         data = sys.stdin.buffer.read() if name == "-" else Path(name).expanduser().read_bytes()
-        text = data.decode("utf-8-sig")
     except OSError as error:
         raise SourceMissingError(f"cannot read the list {name}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise InvalidArgumentError(f"the list {name} is not UTF-8 text. Save it so") from error
+    text = os.fsdecode(data.removeprefix(BOM_UTF8))
     if "\0" in text:
         raise InvalidArgumentError(f"the list {name} holds NUL characters. Save it as UTF-8 text")
     lines = [_unquoted(line.strip()) for line in text.splitlines()]

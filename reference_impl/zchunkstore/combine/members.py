@@ -200,8 +200,9 @@ def _read(fetcher: Fetcher, path: str, metadata: ArrayMetadata, manifest: Manife
         _, source, offset, size, _, count = table.columns[:, 0].tolist()
         if count == 1 and size == math.prod(metadata.chunk_shape) * dtype.itemsize:
             (data,) = fetcher.read(table.sources[source], [(offset, size)])
-            chunk = np.frombuffer(data, dtype).reshape(metadata.chunk_shape)
-            return chunk[(*map(slice, metadata.shape), ...)]
+            inside: Any = (*map(slice, metadata.shape), ...)
+            values: Values = np.frombuffer(data, dtype).reshape(metadata.chunk_shape)[inside]
+            return values
     return np.asarray(Reader(fetcher, path, metadata, manifest).read(...), dtype)
 
 

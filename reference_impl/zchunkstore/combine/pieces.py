@@ -1,7 +1,8 @@
 """One file's share of a combined variable."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -71,7 +72,8 @@ class Piece:
             slice(max(theirs.start - at, 0), theirs.stop - at)
             for at, theirs in zip(self.origin, other.box, strict=True)
         )
-        return self.arranged(decoded)[(*window, ...)]
+        shared: Values = self.arranged(decoded)[_key(window)]
+        return shared
 
     def _difference_of_values(self, other: "Piece") -> str | None:
         one, two = self._shared_with(other), other._shared_with(self)
@@ -90,11 +92,11 @@ class Piece:
             one.size > 1
         )
 
-    def values(self, encoding: Encoding) -> Values:
+    def paste(self, out: Values, encoding: Encoding) -> None:
         values = np.asarray(self.variable.values)
         if decoding := encoding.decodings.get(self.variable.description):
             values = decoding.apply(values, encoding.dtype, encoding.fill_value)
-        return self.arranged(values)
+        out[_key(self.box)] = self.arranged(values)
 
     def is_rounded_by(self, encoding: Encoding) -> bool:
         """64-bit integers fit a float only if they are small, so these are read to find out."""
@@ -137,6 +139,11 @@ class Piece:
                 "conversion to match the other files. Combine the files that it was made from"
             )
         layer.conversion = {"data_type": data_type_json(metadata.dtype)} | conversion
+
+
+def _key(slices: Iterable[slice]) -> Any:
+    """An index that gives an array even where there are no dimensions."""
+    return (*slices, ...)
 
 
 def _convert(layer: Layer, decoding: Decoding, encoding: Encoding) -> None:

@@ -178,7 +178,7 @@ def _encode(
             continue
         spans = [instant - (units.epoch or 0) for instant in instants]
         if dtype.kind == "f":
-            numbers = np.array([span / units.step for span in spans]).astype(dtype)
+            numbers: Values = np.array([span / units.step for span in spans]).astype(dtype)
         else:
             low, high = (limit * units.step for limit in (np.iinfo(dtype).min, np.iinfo(dtype).max))
             if not all(low <= span <= high and not span % units.step for span in spans):

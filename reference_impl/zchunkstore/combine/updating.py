@@ -1,18 +1,34 @@
 """Which files an updated dataset is made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from zchunkstore.combine.axes import cells, extent
 from zchunkstore.combine.errors import OverlapError
 from zchunkstore.combine.joining import lay_out
 from zchunkstore.combine.members import Member, Recipe, Role
-from zchunkstore.core.errors import InvalidArgumentError
+from zchunkstore.core.errors import ConflictError, InvalidArgumentError, ZChunkStoreError
 from zchunkstore.core.uris import display
+from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.sources.local import to_uri
 from zchunkstore.sources.stored import read_attachment
 
 REPLACE_HINT = "To put the new file in the old one's place, pass --replace (replace=True)"
+
+
+@contextmanager
+def unless_overtaken(opened: Hierarchy) -> Iterator[None]:
+    """Other writers sweep old files away. Failing to find one is then a conflict, not damage."""
+    try:
+        yield
+    except ZChunkStoreError as error:
+        now = Hierarchy(opened.uri, opened.fetcher.access)
+        if len({repr(getattr(one.node(""), "guard", None)) for one in (opened, now)}) == 1:
+            raise
+        raise ConflictError(
+            f"another writer changed {display(opened.uri)} meanwhile. Run this again"
+        ) from error
 
 
 def without(members: Sequence[Member], removed: Iterable[str]) -> list[Member]:
@@ -48,7 +64,11 @@ def _same_content(old: Member, new: Member) -> bool:
 
     def content(member: Member) -> set[tuple[str, int | None, bytes | None]]:
         return {
-            (s.uri, s.size, s.checksums and read_attachment(member.fetcher, s.checksums.values))
+            (
+                s.uri,
+                s.size,
+                read_attachment(member.fetcher, s.checksums.values) if s.checksums else None,
+            )
             for s in member.sources()
         }
 

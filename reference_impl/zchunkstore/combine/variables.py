@@ -57,7 +57,6 @@ class Join:
         check_meaning(self.path, self.described)
         self._check_shapes()
         arrangement = self._arrangement()
-        # Of pieces that are equal, the first is used, but any may have told how wide strings are.
         shape = self._shape(arrangement.dims)
         described = {piece.variable.description: piece.member for piece in arrangement.pieces}
         ragged = self.is_text and any(p.shape[-1] != shape[-1] for p in arrangement.pieces)
@@ -191,5 +190,5 @@ class Join:
             raise LimitExceededError(f"the coordinate {self.path} would be larger than 1 GiB")
         values = np.full(shape, encoding.fill_value, encoding.dtype)
         for piece in pieces:
-            values[(*piece.box, ...)] = piece.values(encoding)
+            piece.paste(values, encoding)
         return inline(values, fill_value=encoding.fill_value, dims=dims, attrs=encoding.attributes)
