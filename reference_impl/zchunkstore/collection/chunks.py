@@ -90,8 +90,8 @@ def encode(variable: Variable, values: Values, schema: Schema) -> Encoded:
     array = StoredArray(_zarray(variable, values.shape, steps), attributes, None)
 
     def encode_chunk(cell: tuple[int, ...]) -> bytes:
-        box = (slice(at * step, (at + 1) * step) for at, step in zip(cell, steps, strict=True))
-        block = values[(*box, ...)]
+        box = [slice(at * step, (at + 1) * step) for at, step in zip(cell, steps, strict=True)]
+        block = values[tuple(box)] if box else values
         if list(block.shape) != steps:
             block, edge = np.full(steps, variable.missing, values.dtype), block
             block[tuple(map(slice, edge.shape))] = edge

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from zchunkstore.collection.chunks import Encoded, encode
-from zchunkstore.collection.conforming import conform
+from zchunkstore.collection.conforming import Labelled, conform
 from zchunkstore.collection.errors import SchemaMismatchError
 from zchunkstore.collection.lazy import to_dataset
 from zchunkstore.collection.schema import Variable
@@ -83,7 +83,7 @@ class Window:
         sizes = {**schema.sizes, schema.dimension: len(self.piece)}
         return np.asarray(conform(source, variable, sizes, computed=True).values, variable.dtype)
 
-    def _as_variable(self, variable: Variable, result: Any) -> xr.Variable:
+    def _as_variable(self, variable: Variable, result: Any) -> Labelled:
         if np.ndim(result) == 0:
             result = np.broadcast_to(np.asarray(result), self.snapshot.shape(variable, self.piece))
         if isinstance(result, xr.DataArray | xr.Variable):

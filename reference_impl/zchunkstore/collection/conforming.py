@@ -1,7 +1,7 @@
 """From xarray to what a collection stores, and back. Schema mismatches are found here."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -15,6 +15,11 @@ from zchunkstore.core.errors import InvalidArgumentError, UnsupportedFeatureErro
 from zchunkstore.core.ranges import Values
 from zchunkstore.dataset.datatypes import DType, native
 
+if TYPE_CHECKING:
+    Labelled = xr.Variable[Any, Any, Any]
+else:
+    Labelled = xr.Variable  # It is generic in recent releases only.
+
 DEFAULT_COMPRESSOR = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}
 
 _PACKING = ("scale_factor", "add_offset", "_Unsigned")
@@ -24,7 +29,7 @@ _UNMASKED = (("f", "i"), ("f", "u"))
 _FAMILIES = {"u": "i", "U": "O", "T": "O"}
 
 
-def describe(name: str, source: xr.Variable, compressor: Any) -> Variable:
+def describe(name: str, source: Labelled, compressor: Any) -> Variable:
     """The variable that stores `source` as it is in memory, so that nothing is rounded."""
     dtype = _storable(name, source)
     attributes, encoding = dict(source.attrs), source.encoding
@@ -54,7 +59,7 @@ def _configuration(codec: Any) -> Json | None:
     return dict(codec.get_config())
 
 
-def _storable(name: str, source: xr.Variable) -> DType:
+def _storable(name: str, source: Labelled) -> DType:
     dtype = _numpy_type(source)
     if dtype.kind == "O" and not _all_strings(source.values):
         raise UnsupportedFeatureError(
@@ -65,7 +70,7 @@ def _storable(name: str, source: xr.Variable) -> DType:
     return np.dtype(object) if dtype.kind in "OUT" else native(dtype)
 
 
-def _numpy_type(source: xr.Variable) -> DType:
+def _numpy_type(source: Labelled) -> DType:
     return source.dtype if isinstance(source.dtype, np.dtype) else np.asarray(source).dtype
 
 
@@ -87,7 +92,7 @@ def _coding(attributes: Mapping[str, Any]) -> dict[str, str]:
     return {name: text for name, text in texts.items() if text != "[nan]"}
 
 
-def decoded(name: str, stored: xr.Variable) -> xr.Variable:
+def decoded(name: str, stored: Labelled) -> Labelled:
     """With CF masking, packing and time units applied, lazily."""
     if stored.dtype.kind not in "iuf" or not (
         _coding(stored.attrs) or "_FillValue" in stored.attrs
@@ -97,8 +102,8 @@ def decoded(name: str, stored: xr.Variable) -> xr.Variable:
 
 
 def conform(
-    source: xr.Variable, variable: Variable, sizes: Mapping[str, int], *, computed: bool = False
-) -> xr.Variable:
+    source: Labelled, variable: Variable, sizes: Mapping[str, int], *, computed: bool = False
+) -> Labelled:
     """`source` as `variable` stores it. It stays lazy unless it has to be converted.
 
     `computed` values are results of arithmetic, which may be rounded to a narrower float.
@@ -138,14 +143,14 @@ def conform(
     return xr.Variable(variable.dimensions, cast(values, variable, computed))
 
 
-def stored_integers(source: xr.Variable) -> DType | None:
+def stored_integers(source: Labelled) -> DType | None:
     """The type in the file of integers that xarray made floats only to mask them."""
     dtype = np.dtype(source.encoding.get("dtype", float))
     masked = dtype.kind in "iu" and source.dtype.kind == "f"
     return dtype if masked and not source.encoding.keys() & _PACKING else None
 
 
-def is_stored_like(source: xr.Variable, variable: Variable) -> bool:
+def is_stored_like(source: Labelled, variable: Variable) -> bool:
     same_type = source.dtype == variable.dtype and source.dtype.kind != "O"
     return bool(same_type) and _coding(source.attrs) == _coding(stored_attributes(variable))
 
@@ -211,8 +216,8 @@ def cast(values: Values, variable: Variable, computed: bool = False) -> Values:
 
 
 def conform_all(
-    sources: Mapping[Any, xr.Variable], schema: Schema, fill_missing: bool
-) -> dict[str, xr.Variable]:
+    sources: Mapping[Any, Labelled], schema: Schema, fill_missing: bool
+) -> dict[str, Labelled]:
     """The variables of something to insert."""
     if unknown := sources.keys() - schema.variables.keys():
         raise SchemaMismatchError(

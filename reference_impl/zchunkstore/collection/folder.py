@@ -77,7 +77,7 @@ class Folder:
         self.fetcher.delete(self.locate(*path))
 
     def lock(self, path: str) -> AbstractContextManager[object]:
-        return self.fetcher.lock(self.locate(LOCKS, flat(path)))
+        return self.fetcher.lock(self.locate(LOCKS, f"{flat(path)}.lock"))
 
     def require_empty(self, *leftovers: str) -> None:
         """Fail unless all that is here is what an interrupted creation leaves."""

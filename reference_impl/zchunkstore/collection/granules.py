@@ -14,7 +14,7 @@ from xarray.conventions import decode_cf_variables
 
 from zchunkstore.arrays.nodes import Array
 from zchunkstore.arrays.reader import Reader
-from zchunkstore.collection.conforming import conform, is_stored_like
+from zchunkstore.collection.conforming import Labelled, conform, is_stored_like
 from zchunkstore.collection.errors import InvalidCollectionError
 from zchunkstore.collection.folder import Folder
 from zchunkstore.collection.partition import Partition, Segment
@@ -46,7 +46,7 @@ def new_name() -> str:
 
 def _scan(
     uri: str, group: str, exclude: Sequence[str], access: Access, checksums: bool | None
-) -> tuple[VirtualDataset, dict[str, xr.Variable]]:
+) -> tuple[VirtualDataset, dict[str, Labelled]]:
     """One group of a file as a dataset to store, and as lazy variables with nothing decoded."""
     scanned = scan(uri, ScanOptions(exclude=exclude), checksums=checksums, access=access)
     if (group := safe_path(group)) not in scanned.groups:
@@ -69,7 +69,7 @@ def open_file(uri: str, group: str, exclude: Sequence[str], access: Access) -> x
 
 def scan_granule(
     uri: str, schema: Schema, options: FileOptions, access: Access
-) -> tuple[VirtualDataset, dict[str, xr.Variable]]:
+) -> tuple[VirtualDataset, dict[str, Labelled]]:
     """A file as a dataset to store, and as variables to check against the schema."""
     dataset, raw = _scan(
         uri, options.group, options.exclude, access, False if options.copy else None
@@ -79,19 +79,19 @@ def scan_granule(
     return dataset, {n: _closer(raw[n], plain[n], schema.variables.get(n)) for n in raw}
 
 
-def _decoded(raw: Mapping[str, xr.Variable], durations: frozenset[str]) -> dict[Any, xr.Variable]:
+def _decoded(raw: Mapping[str, Labelled], durations: frozenset[str]) -> dict[Any, Labelled]:
     copies = {name: variable.copy(deep=False) for name, variable in raw.items()}
     wanted = {name: name in durations for name in raw}
     return dict(decode_cf_variables(copies, {}, decode_timedelta=wanted)[0])
 
 
-def _closer(raw: xr.Variable, plain: xr.Variable, variable: Variable | None) -> xr.Variable:
+def _closer(raw: Labelled, plain: Labelled, variable: Variable | None) -> Labelled:
     alike = variable and len(variable.dimensions) == raw.ndim and is_stored_like(raw, variable)
     return raw if alike else plain
 
 
 @lru_cache(maxsize=1024)
-def _raw_variables(folder: Folder, granule: str) -> dict[str, xr.Variable]:
+def _raw_variables(folder: Folder, granule: str) -> dict[str, Labelled]:
     hierarchy = Hierarchy(folder.locate(GRANULES, granule), folder.access)
     return {name: raw_variable(Array(hierarchy, name)) for name in hierarchy.children("")}
 

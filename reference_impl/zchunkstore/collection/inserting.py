@@ -11,7 +11,7 @@ import xarray as xr
 
 from zchunkstore.collection.chunks import encode, require_codecs
 from zchunkstore.collection.committing import Committer
-from zchunkstore.collection.conforming import conform_all
+from zchunkstore.collection.conforming import Labelled, conform_all
 from zchunkstore.collection.errors import SchemaMismatchError
 from zchunkstore.collection.executing import run_tasks
 from zchunkstore.collection.folder import Folder
@@ -45,7 +45,7 @@ class Rows:
 
     axis: Values
     picks: Integers | slice = field(default_factory=lambda: slice(None))
-    values: Mapping[str, Values | xr.Variable] = field(default_factory=dict)
+    values: Mapping[str, Values | Labelled] = field(default_factory=dict)
     state: Partition | None = None
 
     def take(self, picks: Integers) -> "Rows":
@@ -74,7 +74,7 @@ class Insertion:
     def _committer(self) -> Committer:
         return Committer(self.folder, self.schema.dimension)
 
-    def _conform(self, sources: Mapping[Any, xr.Variable]) -> dict[str, xr.Variable]:
+    def _conform(self, sources: Mapping[Any, Labelled]) -> dict[str, Labelled]:
         for variable in self.schema.variables.values():
             require_codecs(variable)
         variables = conform_all(sources, self.schema, self.fill_missing)
@@ -85,11 +85,11 @@ class Insertion:
             raise SchemaMismatchError(f"the axis {self.schema.axis} has missing values")
         return variables
 
-    def _values(self, variables: Mapping[str, xr.Variable], names: Any) -> dict[str, Values]:
+    def _values(self, variables: Mapping[str, Labelled], names: Any) -> dict[str, Values]:
         wanted = (name for name in names if name in variables)
         return {n: np.asarray(variables[n].values, self.schema.variables[n].dtype) for n in wanted}
 
-    def _split(self, variables: Mapping[str, xr.Variable]) -> dict[Key, Integers]:
+    def _split(self, variables: Mapping[str, Labelled]) -> dict[Key, Integers]:
         values = self._values(variables, self.schema.structural)
         return dict(self.schema.partitioning.split(values))
 
@@ -220,13 +220,15 @@ class Insertion:
         def join(name: str) -> Values:
             index = self._index(name, order)
             columns = [self._column(rows, name) for rows in parts]
-            return (np.concatenate(columns, len(index) - 1) if columns[1:] else columns[0])[index]
+            whole = np.concatenate(columns, len(index) - 1) if columns[1:] else columns[0]
+            return np.asarray(whole[index])
 
         return state, ((n, join(n)) for n in self.schema.partitioned if n not in virtual)
 
     def _column(self, rows: Rows, name: str) -> Values:
         if rows.state is not None:
-            return self._snapshot.whole(Piece(rows.state), name)[self._index(name, rows.picks)]
+            whole = self._snapshot.whole(Piece(rows.state), name)
+            return np.asarray(whole[self._index(name, rows.picks)])
         variable = self.schema.variables[name]
         if name in rows.values:
             return np.asarray(rows.values[name][self._index(name, rows.picks)], variable.dtype)

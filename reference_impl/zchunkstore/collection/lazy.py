@@ -105,7 +105,7 @@ def to_dataset(snapshot: Snapshot, names: Iterable[str], *, decode: bool = True)
             if snapshot.immutable is None:
                 continue
             source = replace(snapshot, pieces=[Piece(snapshot.immutable)])
-        lazy = indexing.LazilyIndexedArray(_Rows(source, variable))
+        lazy: Any = indexing.LazilyIndexedArray(_Rows(source, variable))
         data = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
         stored = xr.Variable(variable.dimensions, data, stored_attributes(variable))
         if rows and name in schema.partitioned:

@@ -161,7 +161,8 @@ class Schema:
 
 def describe_variables(variables: Iterable[Variable]) -> tuple[Json, Json]:
     """zcollection's description of a dataset, and what we add to it."""
-    entries, extras, dimensions = [], {}, {}
+    entries, extras = [], {}
+    dimensions: dict[str, None] = {}
     for item in variables:
         attributes, types = encode_attributes(item.attributes)
         dimensions |= dict.fromkeys(item.dimensions)
