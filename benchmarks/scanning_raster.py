@@ -112,7 +112,8 @@ def write_grib(path: Path, fields: list[dict[str, Any]]) -> None:
         f"{name}InDegrees": degrees
         for name, degrees in (
             ("latitudeOfFirstGridPoint", 90), ("latitudeOfLastGridPoint", -90),
-            ("longitudeOfLastGridPoint", 359), ("iDirectionIncrement", 1), ("jDirectionIncrement", 1),
+            ("longitudeOfLastGridPoint", 359), ("iDirectionIncrement", 1),
+            ("jDirectionIncrement", 1),
         )
     }  # fmt: skip
     values = scene((181, 360), "f8").ravel()

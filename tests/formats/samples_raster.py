@@ -62,8 +62,8 @@ def vrt_source(name, band=1, window=None, place=None, inner="", kind="SimpleSour
 
 def write_vrt(path, width, height, *bands, dtype="Byte", band_attributes="", head=""):
     elements = "".join(
-        f'<VRTRasterBand dataType="{dtype}" band="{number}" {band_attributes}>{band}</VRTRasterBand>'
-        for number, band in enumerate(bands, 1)
+        f'<VRTRasterBand dataType="{dtype}" band="{n}" {band_attributes}>{band}</VRTRasterBand>'
+        for n, band in enumerate(bands, 1)
     )
     path.write_text(
         f'<VRTDataset rasterXSize="{width}" rasterYSize="{height}">{head}{elements}</VRTDataset>'

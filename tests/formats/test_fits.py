@@ -59,8 +59,9 @@ def test_scaling_is_left_to_xarray(write):
 
 def test_header_values(write):
     cards = {
-        "QUOTE": "it's / here", "LONG": "many words & more " * 12 + "end", "YES": True, "BIG": 2**40,
-        "SMALL": -1.5e-30, "HIERARCH ESO DET CHIP": "ccd", "ENDTIME": 3, "EMPTY": "",
+        "QUOTE": "it's / here", "LONG": "many words & more " * 12 + "end", "YES": True,
+        "BIG": 2**40, "SMALL": -1.5e-30, "HIERARCH ESO DET CHIP": "ccd", "ENDTIME": 3,
+        "EMPTY": "",
     }  # fmt: skip
     unit = fits.PrimaryHDU()
     unit.header.update(cards)

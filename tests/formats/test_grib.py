@@ -138,7 +138,7 @@ def test_spectral_fields(write, edition):
 
 @pytest.mark.parametrize("edition", [1, 2])
 def test_messages_in_any_order_form_a_cube(write, edition):
-    ensemble = {"productDefinitionTemplateNumber": 1} if edition == 2 else {"totalNumber": 2}
+    ensemble = {"productDefinitionTemplateNumber": 1} if edition == 2 else {"totalNumber": 0}
     cells = list(itertools.product((0, 1), (20200229, 20200301), (0, 300), (500, 1000)))
     messages = {
         cell: grib_message(

@@ -1,6 +1,8 @@
 """What holds for all the raster formats."""
 
 import gzip
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ import xarray as xr
 import zchunkstore as zcs
 from tests.formats.raster_checks import indexed
 from tests.formats.samples_raster import SAMPLES
+from zchunkstore.formats import ChunkSpec
 from zchunkstore.formats.scanning import scan
 from zchunkstore_conformance.server import RangeServer
 
@@ -56,3 +59,16 @@ def test_a_truncated_file_is_refused(sample):
             scan(cut)
         assert caught.value.code == "malformed-source"
         assert cut.name in str(caught.value)
+
+
+def test_the_examples_on_writing_a_scanner_run(tmp_path, monkeypatch):
+    page = Path(__file__).parents[2] / "docs" / "writing-a-scanner.md"
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+        exec(block, names)
+    monkeypatch.setattr("zchunkstore.formats.scanning.formats", lambda: {"demo": names["FORMAT"]})
+    expected = np.arange(6, dtype=">f4").reshape(2, 3)
+    (tmp_path / "a").write_bytes(b"DEMO\0\0\0\2\0\0\0\3" + expected.tobytes())
+    np.testing.assert_array_equal(values(indexed(tmp_path / "a"))["data"], expected)
+    bits = names["Bits"]({"order": "big"}, ChunkSpec((3,), np.dtype("u1"), 0))
+    assert bits.decode(b"\xa0").tolist() == [1, 0, 1]

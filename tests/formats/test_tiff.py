@@ -230,12 +230,14 @@ def test_ome_series_and_pyramid(path):
 def test_ome_planes_in_other_files(tmp_path):
     values = noise((2, 3, *GREY))
     planes = "".join(
-        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="3"><UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
+        f'<TiffData FirstT="{t}" IFD="0" PlaneCount="3">'
+        f'<UUID FileName="t{t}.ome.tif">urn:uuid:{t}</UUID></TiffData>'
         for t in range(2)
     )
     for t, options in enumerate([{"compression": "lzw", **STRIPS}, TILES]):
         description = (
-            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{t}">'
+            f'<?xml version="1.0"?><OME UUID="urn:uuid:{t}" '
+            'xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">'
             '<Image ID="Image:0"><Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="45" SizeY="37" '
             f'SizeZ="3" SizeC="1" SizeT="2">{planes}</Pixels></Image></OME>'
         )

@@ -99,6 +99,27 @@ def test_source_nodata_becomes_the_bands(vrt, stored, nodata):
     )
 
 
+def test_earlier_sources_show_through_nodata(vrt):
+    bands = ["", ""]
+    for seed, corner in enumerate([(0, 0), (20, 10), (10, 22), (15, 5)]):
+        values = noise((2, 37, 45), seed=seed) // 4
+        values[:, :6], values[0, 10:30, 8 * seed : 20 + seed] = 0, 0
+        write_gdal(vrt.with_name(f"{seed}.tif"), values, blockysize=8)
+        for at in range(2):
+            place, nodata = (*corner, 45, 37), "<NODATA>0</NODATA>"
+            bands[at] += vrt_source(f"{seed}.tif", at + 1, WHOLE, place, nodata, "ComplexSource")
+    assert_as_gdal(write_vrt(vrt, 70, 60, *(f"<NoDataValue>99</NoDataValue>{b}" for b in bands)))
+
+
+@pytest.mark.parametrize("stored", ["i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("shown", ["Byte", "Int32", "Float32", "Float64"])
+def test_linear_scaling(vrt, stored, shown):
+    write_gdal(vrt.with_name("source.tif"), noise((1, 37, 45), stored))
+    scaling = "<ScaleOffset>100.3</ScaleOffset><ScaleRatio>0.0137</ScaleRatio>"
+    source = vrt_source("source.tif", inner=scaling, kind="ComplexSource")
+    assert_as_gdal(write_vrt(vrt, 45, 37, source, dtype=shown))
+
+
 def test_sources_of_other_formats(vrt):
     folder = vrt.parent
     SAMPLES["jpeg2000"](folder)
@@ -137,8 +158,10 @@ def test_sources_of_other_formats(vrt):
 def test_raw_bands(vrt, start, pixel, line, order):
     vrt.with_name("raw.bin").write_bytes(noise((1000,)).tobytes())
     band = (
-        f'<SourceFilename relativeToVRT="1">raw.bin</SourceFilename><ImageOffset>{start}</ImageOffset>'
-        f"<PixelOffset>{pixel}</PixelOffset><LineOffset>{line}</LineOffset><ByteOrder>{order}</ByteOrder>"
+        f'<SourceFilename relativeToVRT="1">raw.bin</SourceFilename>'
+        f"<ImageOffset>{start}</ImageOffset>"
+        f"<PixelOffset>{pixel}</PixelOffset>"
+        f"<LineOffset>{line}</LineOffset><ByteOrder>{order}</ByteOrder>"
     )
     write_vrt(vrt, 9, 11, band, dtype="Int16", band_attributes='subClass="VRTRawRasterBand"')
     with rasterio.open(vrt) as file:
@@ -156,9 +179,8 @@ def complex_source(inner):
         (vrt_source("rgb.tif", 1, (0.5, 0, 20, 20)), "", "resampling"),
         (vrt_source("rgb.tif"), 'subClass="VRTDerivedRasterBand"', "pixel function"),
         ("", 'subClass="VRTWarpedRasterBand"', "warping"),
-        (complex_source("<ScaleRatio>2</ScaleRatio>"), "", "scaling"),
+        (complex_source("<Exponent>2</Exponent>"), "", "non-linear scaling"),
         (complex_source("<LUT>0:1,9:9</LUT>"), "", "lookup table"),
-        (complex_source("<NODATA>0</NODATA>") * 2, "", "behind the NODATA"),
         (vrt_source("rgb.tif", 4), "", "no band 4"),
         (vrt_source("gone.tif"), "", "gone.tif does not exist"),
         (vrt_source("a.vrt"), "", "source of itself"),

@@ -23,7 +23,7 @@ def rounded_and_clamped(values: Values, dtype: DType) -> Values:
     whole = np.nan_to_num(values + np.copysign(values.dtype.type(0.5), values)).astype(np.float64)
     # The largest 64-bit integers are not floats, so those ends are put in afterwards.
     high, low = whole >= wanted.max, whole <= wanted.min
-    found = np.where(high | low, 0, whole).astype(dtype)
+    found: Values = np.where(high | low, 0, whole).astype(dtype)
     found[high], found[low] = wanted.max, wanted.min
     return found
 
@@ -46,11 +46,21 @@ class Converted(ArrayCodec):
             )
 
     def convert(self, raw: Values) -> Values:
-        values = rounded_and_clamped(raw, self.spec.dtype)
+        values = rounded_and_clamped(self._scaled(raw), self.spec.dtype)
         if self.replaced is not None:
             nodata, background = self.replaced
             values[np.isnan(raw) if nodata != nodata else raw == nodata] = background
         return values
+
+    def _scaled(self, raw: Values) -> Values:
+        if "scale" not in self.configuration:
+            return raw
+        working = np.result_type(np.float32, self.spec.dtype)
+        scale, offset = self.configuration["scale"], self.configuration["offset"]
+        with np.errstate(all="ignore"):
+            wide = raw.astype(working).astype(np.float64)
+            scaled: Values = (wide * scale + offset).astype(working)
+        return scaled
 
     def decode(self, data: Buffer) -> Values:
         return self.convert(self.pipeline.decode(data))

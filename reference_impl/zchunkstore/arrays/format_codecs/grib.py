@@ -66,7 +66,7 @@ class Field(ArrayCodec):
             raise CorruptChunkError(f"it has {points} points, not {self.size}")
 
     def _message(self, data: memoryview) -> Buffer:
-        if data[:4] != b"GRIB":
+        if bytes(data[:4]) != b"GRIB":
             return self._last_field(data)
         if data[-4:] != END:
             raise CorruptChunkError("its GRIB message is cut short")
@@ -139,7 +139,8 @@ def _simply_packed(message: memoryview, count: int) -> _Simple | None:
         if packing[5:11] != count.to_bytes(4) + b"\0\0" or sections[6][5] != _NO_BITMAP:
             return None
         scales = signed(packing[15:17]), signed(packing[17:19])
-        found = _Simple(sections[7][5:], packing[19], *struct.unpack(">f", packing[11:15]), *scales)
+        (reference,) = struct.unpack(">f", packing[11:15])
+        found = _Simple(sections[7][5:], packing[19], reference, *scales)
     else:
         grid = message[8 + int.from_bytes(message[8:11]) :]
         packed = grid[int.from_bytes(grid[:3]) : -4]

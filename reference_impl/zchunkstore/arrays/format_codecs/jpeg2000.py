@@ -4,7 +4,7 @@ import base64
 import math
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -74,7 +74,7 @@ class Tile(ArrayCodec):
         )
         stream = b"".join([header, *_own_parts(memoryview(data), number), END_OF_CODESTREAM])
         # The decoder refuses an image that does not fit in `out`.
-        out = np.empty(self.spec.nbytes, np.uint8).data
+        out: Any = np.empty(self.spec.nbytes, np.uint8).data
         image: Values = imagecodecs.jpeg2k_decode(stream, planar=False, out=out)
         if image.size == math.prod(self.spec.shape):
             return image

@@ -4,6 +4,7 @@ import base64
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,8 @@ PREDICTORS = {1: 0, 2: 1, 3: 1, 34892: 2, 34893: 4, 34894: 2, 34895: 4}
 """How many pixels back each predictor looks."""
 _FLOATING_PREDICTORS = (3, 34894, 34895)
 _SLACK = 2**12
+_BLOCK_ROWS = 16
+"""Some writers round the height of an image up to whole blocks."""
 
 
 class Segment(ArrayCodec):
@@ -34,7 +37,7 @@ class Segment(ArrayCodec):
         self.width, self.samples = int(configuration["width"]), int(configuration["samples"])
         self.predictor = configuration.get("predictor", 1)
         self.bits = configuration.get("bits", 8 * spec.dtype.itemsize)
-        self.order = {"little": "<", "big": ">"}[configuration["endian"]]
+        self.order: Any = {"little": "<", "big": ">"}[configuration["endian"]]
         if self.compression not in STREAMS + IMAGES + FAXES or self.predictor not in PREDICTORS:
             raise ValueError("its compression or predictor is not known")
         size = math.prod(spec.shape)
@@ -82,7 +85,8 @@ class Segment(ArrayCodec):
         elif self.compression == "webp":
             decode = partial(decode, hasalpha=self.samples == 4)
         # The decoder refuses an image that does not fit in `out`.
-        return decode(data, out=np.empty(self.limit, np.uint8).data)
+        spare = _BLOCK_ROWS * self.width * self.samples * self.spec.dtype.itemsize
+        return decode(data, out=np.empty(self.limit + spare, np.uint8).data)
 
     def _fax(self, data: Buffer) -> Values:
         decode: Callable[..., Values] = getattr(imagecodecs, f"{self.compression}_decode")
@@ -105,7 +109,8 @@ class Segment(ArrayCodec):
         if wrapper := self.configuration.get("wrapper"):
             unwrap = {"deflate": imagecodecs.zlib_decode, "zstd": imagecodecs.zstd_decode}[wrapper]
             data = unwrap(data, out=2 * limit)
-        values, valid = imagecodecs.lerc_decode(data, masks=True, out=bytearray(limit))
+        room: Any = bytearray(limit)
+        values, valid = imagecodecs.lerc_decode(data, masks=True, out=room)
         if valid is not None and values.dtype.kind == "f":
             values[~valid] = np.nan
         return values.reshape(-1).view(np.uint8).data

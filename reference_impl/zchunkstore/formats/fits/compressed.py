@@ -37,7 +37,8 @@ def compressed_image(file: SourceFile, unit: Unit) -> VirtualArray:
     if math.prod(grid) != unit.shape[0]:
         raise MalformedSourceError(f"HDU {unit.number} lacks a row for each of its tiles")
     tiles, codecs = _tiles(file, unit, dtype.kind == "f"), [codec(_NAME, **settings)]
-    if (tiles["storage"] == COMPRESSED).all() and np.isnan([tiles["scale"], tiles["blank"]]).all():
+    plain = (tiles["storage"] == COMPRESSED) & np.isnan(tiles["scale"]) & np.isnan(tiles["blank"])
+    if plain.all():
         table = ChunkTable.build(grid, [file.ref], offset=tiles["offset"], size=tiles["size"])
         whole, edges = split_edges(table, shape, step, range(len(shape)))
         return chunked(shape, dtype, step, codecs, whole, parts=edges)

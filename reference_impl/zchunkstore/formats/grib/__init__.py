@@ -8,7 +8,7 @@ from zchunkstore.core.errors import InvalidArgumentError, MalformedSourceError
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.grib.cubes import Cell, Cubes, Entry
 from zchunkstore.formats.grib.grids import grid_identity, grid_of
-from zchunkstore.formats.grib.headers import Blank, Place, split
+from zchunkstore.formats.grib.headers import Place, split
 from zchunkstore.formats.grib.messages import find_fields
 from zchunkstore.formats.grib.products import Product, describe
 from zchunkstore.formats.interface import ScanOptions

@@ -48,7 +48,15 @@ Axes = dict[str, tuple[Any, ...]]
 def variables(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     """Fields that would share a cell go to further variables, the longest accumulation first."""
     alike = defaultdict(list)
+    numbered = {entry.product.identity for entry in entries if entry.cell.number is not None}
     for entry in entries:
+        if (
+            entry.cell.number is None
+            and entry.field.edition == 1
+            and entry.product.identity in numbered
+        ):
+            # Edition 1 may not tell member 0 from no member.
+            entry = entry._replace(cell=entry.cell._replace(number=0))
         alike[entry.product.identity, entry.cell.number is None].append(entry)
     for group in alike.values():
         seen: Counter[Cell] = Counter()

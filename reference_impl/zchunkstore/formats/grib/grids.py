@@ -114,8 +114,9 @@ def _longitudes(keys: dict[str, Any]) -> Values:
     sign = -1 if keys["scanningMode"] & _WESTWARD else 1
     if keys["Ni"] > 1 and sign * (last - first) <= 0:
         last += sign * 360
-    values = np.linspace(first, last, keys["Ni"])
-    return (values - 360 * (values.max() > 360)).round(10)
+    turn = 360 if max(first, last) > 360 else 0
+    values: Values = np.linspace(first - turn, last - turn, keys["Ni"]).round(10)
+    return values
 
 
 def _can_locate(blank: Blank, kind: str, scanning: int) -> bool:

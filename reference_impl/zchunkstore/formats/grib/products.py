@@ -1,6 +1,7 @@
 """What a message holds, by ecCodes' tables."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -56,11 +57,13 @@ def level_attributes(level_type: str) -> dict[str, Any]:
 
 def present(handle: Any, keys: Iterable[str], kind: type | None = None) -> dict[str, Any]:
     """Those of the keys that the message has, with a value."""
-    return {
-        key: eccodes.codes_get(handle, key, kind)
-        for key in keys
-        if eccodes.codes_is_defined(handle, key) and not eccodes.codes_is_missing(handle, key)
-    }
+    found = {}
+    for key in keys:
+        # A key that is worked out from others fails if those are missing.
+        with suppress(eccodes.CodesInternalError):
+            if eccodes.codes_is_defined(handle, key) and not eccodes.codes_is_missing(handle, key):
+                found[key] = eccodes.codes_get(handle, key, kind)
+    return found
 
 
 @lru_cache(4096)

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.building import inline
@@ -17,7 +19,8 @@ from zchunkstore.formats.tiff.opening import opened
 from zchunkstore.formats.tiff.series import Level, Series, find_series
 
 _DIMENSIONS = {
-    "X": "x", "Y": "y", "Z": "z", "S": "band", "C": "channel", "T": "time", "I": "page", "Q": "axis",
+    "X": "x", "Y": "y", "Z": "z", "S": "band", "C": "channel", "T": "time", "I": "page",
+    "Q": "axis",
 }  # fmt: skip
 _PALETTE = 3
 
@@ -58,7 +61,7 @@ class _Images:
             group = f"level_{number}/" if number else ""
             here = self._reduced(where, page.shaped[2:4], level.page)
             self._add_level(group + name, level, attributes, here)
-        if page.photometric == _PALETTE and (colours := page.colormap) is not None:
+        if page.photometric == _PALETTE and np.ndim(colours := page.colormap) == 2:
             dims = [
                 self.names.of(*pair) for pair in zip(("rgb", "colour"), colours.shape, strict=False)
             ]

@@ -16,7 +16,8 @@ _TAGS = {
 }  # fmt: skip
 _GDAL_METADATA, _GDAL_NODATA = 42112, 42113
 _BAND_ROLES = {
-    "scale": "scale_factor", "offset": "add_offset", "unittype": "units", "description": "long_name",
+    "scale": "scale_factor", "offset": "add_offset", "unittype": "units",
+    "description": "long_name",
 }  # fmt: skip
 
 

@@ -41,8 +41,10 @@ def georeference(page: Any) -> Georeference | None:
 def _transform(tags: Any, pixel_is_point: bool) -> tuple[float, ...] | None:
     scale, tie = tags.valueof(_PIXEL_SCALE), tags.valueof(_TIE_POINTS)
     if scale is not None and tie is not None and scale[0] and scale[1]:
-        x, y = tie[3] - tie[0] * scale[0], tie[4] + tie[1] * scale[1]
-        rows = np.array([[x, scale[0], 0], [y, 0, -scale[1]]], float)
+        # As in GDAL, a negative height is taken for its writer's mistake.
+        across, down = scale[0], -abs(scale[1])
+        x, y = tie[3] - tie[0] * across, tie[4] - tie[1] * down
+        rows = np.array([[x, across, 0], [y, 0, down]], float)
     elif np.size(matrix := tags.valueof(_TRANSFORMATION)) == 16:
         rows = np.reshape(matrix, (4, 4))[:2, [3, 0, 1]]
     else:
@@ -56,7 +58,7 @@ def _crs(keys: dict[str, Any]) -> str | None:
     """None where the keys say what we cannot put in other words. They are kept all the same."""
     geographic = keys.get("GTModelType") == _GEOGRAPHIC
     code = keys.get("GeographicType" if geographic else "ProjectedCSType", 0)
-    if 0 < code < _USER_DEFINED:
+    if isinstance(code, int) and 0 < code < _USER_DEFINED:
         return f"EPSG:{code}"
     for value in keys.values():
         if isinstance(value, str) and _ESRI in value:

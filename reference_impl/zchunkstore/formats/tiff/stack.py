@@ -118,7 +118,8 @@ class _Layer:
         separate, depth, length, _, _ = self.key.shaped
         self.planes[0].file.require(0, separate * depth * -(-length // self.segment[_ROWS]))
         rows = np.minimum(length - np.arange(0, length, self.segment[_ROWS]), self.segment[_ROWS])
-        return np.tile(rows * self.row_bytes, separate * depth)
+        sizes: Integers = np.tile(rows * self.row_bytes, separate * depth)
+        return sizes
 
     def _is_unbroken(self) -> bool:
         return bool(

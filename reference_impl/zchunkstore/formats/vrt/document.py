@@ -14,10 +14,11 @@ from zchunkstore.formats.raster.georeference import Georeference, nodata_value, 
 Rectangle = tuple[int, int, int, int]
 """Row, column, height and width."""
 
-_TYPES = {"byte": "uint8", "cfloat32": "complex64", "cfloat64": "complex128"} | {
-    name: name
-    for name in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "float16", "float32", "float64")
-}  # fmt: skip
+_TYPES = {"byte": "u1", "cfloat32": "c8", "cfloat64": "c16"} | {
+    f"{kind}{bits}": f"{kind}{bits}"
+    for kind in ("int", "uint", "float")
+    for bits in (8, 16, 32, 64)
+}
 _COMPUTED = {
     "VRTWarpedDataset": "warping", "VRTWarpedRasterBand": "warping",
     "VRTPansharpenedDataset": "pansharpening", "VRTProcessedDataset": "processing steps",
@@ -25,7 +26,6 @@ _COMPUTED = {
     "AveragedSource": "resampling", "LUT": "a lookup table", "Exponent": "non-linear scaling",
     "ColorTableComponent": "the expansion of a colour table",
 }  # fmt: skip
-_NEUTRAL = {"ScaleOffset": 0.0, "ScaleRatio": 1.0}
 _PIXEL_TOLERANCE = 1e-3
 
 
@@ -50,6 +50,8 @@ class Placed:
     place: Rectangle | None
     nodata: str | None
     masked: bool
+    scaling: tuple[float, float] | None
+    """A factor, and then an offset."""
 
 
 @dataclass(frozen=True)
@@ -105,21 +107,10 @@ def _placed(element: Element) -> Placed:
     for child in element:
         if child.tag in _COMPUTED or child.tag in ("OpenOptions", "VRTDataset"):
             raise refuse_computed(child.tag)
-        if child.tag in _NEUTRAL and float(child.text or 0) != _NEUTRAL[child.tag]:
-            raise refusal(f"scaling ({child.tag})")
-    if element.get("resampling", "near").lower() not in (
-        "near",
-        "nearest",
-        "bilinear",
-        "cubic",
-        "average",
-        "mode",
-        "lanczos",
-    ):
-        raise refusal(f"resampling ({element.get('resampling')})")
     band = text(element, "SourceBand") or "1"
     if not band.isdigit():
         raise refusal(f"a mask as a source (SourceBand {band})")
+    scaling = float(text(element, "ScaleRatio") or 1), float(text(element, "ScaleOffset") or 0)
     is_complex = element.tag == "ComplexSource"
     return Placed(
         file_name(element),
@@ -128,6 +119,7 @@ def _placed(element: Element) -> Placed:
         _rectangle(element.find("DstRect")),
         text(element, "NODATA") if is_complex else None,
         is_complex and is_true(text(element, "UseMaskBand")),
+        scaling if is_complex and scaling != (1, 0) else None,
     )
 
 

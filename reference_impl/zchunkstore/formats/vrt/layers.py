@@ -1,16 +1,16 @@
 """Turning and converting parts, without touching their bytes."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.format_codecs.gdal import Converted
 from zchunkstore.core.errors import UnreferenceableError
+from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
 from zchunkstore.dataset.datatypes import (
-    DType,
     data_type_json,
     parse_data_type,
     parse_scalar,
@@ -18,7 +18,16 @@ from zchunkstore.dataset.datatypes import (
 )
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import codec
+from zchunkstore.formats.vrt.document import Band
 from zchunkstore.formats.windows import as_parts, with_axes
+
+
+class Box(NamedTuple):
+    """Bands, rows and columns of a source, and where they go."""
+
+    corner: Shape
+    shape: Shape
+    to: Shape
 
 
 def as_layers(array: VirtualArray, *, bands_last: bool) -> list[Part]:
@@ -40,26 +49,25 @@ def as_layers(array: VirtualArray, *, bands_last: bool) -> list[Part]:
     return layers
 
 
-def converted(part: Part, dtype: DType, nodata: Any, background: Any) -> Part:
-    """The part in the band's type, with `background` wherever it has `nodata`."""
-    stored = parse_data_type(part.data_type)
+def converted(part: Part, band: Band, nodata: Any, scaling: tuple[float, float] | None) -> Part:
+    """The part in the band's type, with the band's background wherever it has `nodata`."""
+    stored, dtype = parse_data_type(part.data_type), band.dtype
     if stored.kind in "iu" and nodata is not None:
         nodata = nodata if np.iinfo(stored).min <= nodata <= np.iinfo(stored).max else None
-    if nodata is not None and np.array_equal(nodata, background, equal_nan=True):
-        nodata = None if np.can_cast(stored, dtype) else nodata
-    if nodata is None and np.can_cast(stored, dtype):
+    unchanged = nodata is None or np.array_equal(nodata, band.background, equal_nan=True)
+    if unchanged and not scaling and np.can_cast(stored, dtype):
         return part
     if stored.kind == "c":
         raise UnreferenceableError(f"a source of {stored} is not converted to {dtype}")
     settings = {"data_type": part.data_type, "codecs": part.codecs}
+    if scaling:
+        settings |= {"scale": scaling[0], "offset": scaling[1]}
     if nodata is not None:
-        settings |= {
-            "nodata": scalar_json(nodata, stored),
-            "background": scalar_json(background, dtype),
-        }
+        background = scalar_json(band.background, dtype)
+        settings |= {"nodata": scalar_json(nodata, stored), "background": background}
     fill = part.fill_value
     if fill is not None:
-        conversion = Converted(settings, ChunkSpec(part.chunk_shape, dtype, background))
+        conversion = Converted(settings, ChunkSpec(part.chunk_shape, dtype, band.background))
         fill = scalar_json(conversion.convert(np.array([parse_scalar(fill, stored)]))[0], dtype)
     codecs = [codec("zchunkstore.gdal", **settings)]
     return replace(part, data_type=data_type_json(dtype), codecs=codecs, fill_value=fill)

@@ -1,7 +1,8 @@
 """Bands as parts: each source's chunks, in a window, at their place."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -15,6 +16,7 @@ from zchunkstore.core.errors import (
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
+from zchunkstore.core.ranges import Integers
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.datatypes import element_codec
@@ -33,7 +35,8 @@ from zchunkstore.formats.vrt.document import (
     refusal,
     refuse_computed,
 )
-from zchunkstore.formats.vrt.layers import as_layers, converted
+from zchunkstore.formats.vrt.holes import showing_through
+from zchunkstore.formats.vrt.layers import Box, as_layers, converted
 from zchunkstore.formats.vrt.raw import raw_band
 from zchunkstore.formats.vrt.sources import Raster, locate, raster, split_name, stored_raster
 from zchunkstore.formats.windows import windows
@@ -43,13 +46,6 @@ _LARGEST_DOCUMENT = 2**28
 _DEEPEST = 16
 _MOST_PARTS = 10**6
 _SMALLEST_SIDE = 512
-
-
-@dataclass(frozen=True)
-class _Box:
-    corner: Shape
-    shape: Shape
-    to: Shape
 
 
 class Mosaic:
@@ -138,24 +134,37 @@ class Mosaic:
             )
             yield from windows(layers, (0, 0, 0), (1, *self.size), (first, 0, 0))
         painted = np.zeros((len(band.sources), 2, 3), np.int64)
+        parts: list[list[Part]] = []
         for at, placed in enumerate(band.sources):
             source = self.sources[placed.name]
             if placed.masked and source.has_mask:
                 raise refusal(f"the mask of {placed.name} (UseMaskBand)")
             box = self._box(placed, first, count)
-            painted[at] = low, high = box.to, np.add(box.to, box.shape)
+            painted[at] = box.to, np.add(box.to, box.shape)
             nodata = nodata_value(placed.nodata, np.result_type(source.dtype, np.uint8))
-            if (
-                nodata is not None
-                and (np.maximum(painted[:at, 0], low) < np.minimum(painted[:at, 1], high))
-                .all(axis=1)
-                .any()
-            ):
-                raise refusal(f"other sources behind the NODATA pixels of {placed.name}")
-            for part in windows(source.layers, box.corner, box.shape, box.to):
-                yield converted(part, band.dtype, nodata, band.background)
+            own = windows(source.layers, box.corner, box.shape, box.to)
+            parts.append([converted(part, band, nodata, placed.scaling) for part in own])
+            if nodata is not None:
+                parts[at] += self._behind(placed.name, nodata, box, painted[: at + 1], parts)
+            yield from parts[at]
 
-    def _box(self, placed: Placed, first: int, count: int) -> _Box:
+    def _behind(
+        self, name: str, nodata: Any, box: Box, painted: Integers, parts: list[list[Part]]
+    ) -> list[Part]:
+        """What shows through the last of the sources whose corners are in `painted`."""
+        lows = np.maximum(painted[:-1, 0], painted[-1, 0])
+        highs = np.minimum(painted[:-1, 1], painted[-1, 1])
+        found: list[Part] = []
+        # Each earlier source has its own holes mended, so painting them in order is right.
+        for at in np.flatnonzero((lows < highs).all(axis=1)).tolist():
+            corner, shape = lows[at] - box.to + box.corner, highs[at] - lows[at]
+            overlap = (tuple(each.tolist()) for each in (corner, shape, lows[at]))
+            found += showing_through(
+                self.file.fetcher, name, self.sources[name], nodata, Box(*overlap), parts[at]
+            )
+        return found
+
+    def _box(self, placed: Placed, first: int, count: int) -> Box:
         """The part of a source's window that is in the source and lands in the VRT."""
         bands, *size = self.sources[placed.name].shape
         if not 0 <= placed.band <= bands - count:
@@ -171,7 +180,7 @@ class Mosaic:
         low = np.maximum(-starts.min(axis=0), 0)
         high = np.minimum(([size, self.size] - starts).min(axis=0), window[2:])
         corner, to = (starts + low).tolist()
-        return _Box(
+        return Box(
             (placed.band, *corner), (count, *np.maximum(high - low, 0).tolist()), (first, *to)
         )
 

@@ -66,8 +66,8 @@ def stored_raster(
     if format == "tiff":
         from zchunkstore.formats.tiff.first_page import first_page
 
-        array, bands_last, has_mask = first_page(file, options.chunk_bytes)
-        return raster(array, bands_last=bands_last, has_mask=has_mask)
+        page, bands_last, has_mask = first_page(file, options.chunk_bytes)
+        return raster(page, bands_last=bands_last, has_mask=has_mask)
     if format == "jpeg2000":
         return raster(
             scan_file(file, options, format).arrays["data"], bands_last=True, has_mask=True
