@@ -96,7 +96,9 @@ def _await_writes(endpoint, process, log):
         try:
             if not client.list_buckets().get("Buckets"):
                 client.create_bucket(Bucket=BUCKET)
-            client.put_object(Bucket=BUCKET, Key="ready/object", Body=bytes(2**20))
+            # The writes after the first wait for the server to make its volumes.
+            for number in range(4):
+                client.put_object(Bucket=BUCKET, Key=f"ready/{number}", Body=bytes(2**16))
             return
         except (BotoCoreError, ClientError):
             time.sleep(0.3)

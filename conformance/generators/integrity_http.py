@@ -76,7 +76,12 @@ def answers(suite: Suite, m: Matrix) -> None:
     refuse("cut", "Every body breaks off.", "INT-010 INT-014")
     refuse("stall", "No answer comes.", "INT-014")
     refuse("stall-body", "Half of the body comes.", "INT-014")
-    refuse("trickle", "Five bytes come a second.", "INT-014")
+    patient = m.read(dataset=REMOTE, options={"timeout": 1})
+    prompt = suite.case("within-a-second", "The answer comes in time.", "INT-014", m.files, patient)
+    slowly = faults({"kind": "trickle"})
+    suite.refusal(
+        "trickle", "Five bytes come a second.", "INT-014", prompt, UNAVAILABLE, serve=slowly
+    )
     refuse(
         "retry-tomorrow",
         "Retry-After is past the deadline.",

@@ -114,6 +114,14 @@ def test_a_stalled_request_is_sent_again(sample, server):
     assert_right(by_open(sample.dataset, storage_options={"timeout": 2}))
 
 
+def test_a_trickle_runs_into_the_deadline(sample, server):
+    sample.index(f"{server.url}/a.h5")
+    server.faults, started = [Fault("trickle", "a.h5")], time.monotonic()
+    with pytest.raises(ZChunkStoreError, match="TimeoutError"):
+        by_open(sample.dataset, storage_options={"timeout": 1})
+    assert time.monotonic() - started < 5
+
+
 def test_retry_after(sample, server):
     sample.index(f"{server.url}/a.h5")
     server.faults = [Fault("status", "a.h5", times=1, status=429, headers={"Retry-After": "1"})]
