@@ -104,7 +104,7 @@ def _indexing(label: str, path: Path, expected: Any, peers: Contenders) -> Job:
         if isinstance(result, Path):
             np.testing.assert_array_equal(zcs.open(result)["rain"][...], expected)
         else:
-            assert any("rain/0" in key for key in result["refs"])
+            assert any("rain/0" in key for key in result.get("refs", result))
 
     return Job(f"Index {label}", {"index": index}, peers, check)
 

@@ -36,7 +36,8 @@ def generate(suite: Suite) -> None:
     )  # fmt: skip
     decodes(
         "hdf5_nbit", "Three numbers of five bits fill two bytes.", "HDF-002",
-        _bits("10001 00010 11100"), np.array([17, 2, 28], "u2") << 3, count=3, size=2, fields=[field],
+        _bits("10001 00010 11100"), np.array([17, 2, 28], "u2") << 3,
+        count=3, size=2, fields=[field],
     )  # fmt: skip
     decodes(
         "hdf5_scaleoffset-integers", "The highest step is the fill value.", "HDF-003",

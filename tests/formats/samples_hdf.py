@@ -55,14 +55,17 @@ def write_dmrpp(data, href="OPeNDAP_DMRpp_DATA_ACCESS_URL"):
         if isinstance(node, h5py.Group):
             return f'<Group name="{name}">{members(node)}</Group>'
         tag = f"{_DAP_TYPES[node.dtype.kind]}{8 * node.dtype.itemsize}"
-        dims = "".join(f'<Dim size="{length}"/>' for length in node.shape)
+        dims = "".join(f'<Dim name="/n{length}"/>' for length in node.shape)
+        lengths.update(node.shape)
         return f'<{tag} name="{name}">{dims}{_storage(node)}</{tag}>'
 
     def members(group):
         return "".join(described(*item) for item in group.items() if _is_described(item[1]))
 
+    lengths = set()
     with h5py.File(data) as file:
         body = members(file)
+    body = "".join(f'<Dimension name="n{n}" size="{n}"/>' for n in sorted(lengths)) + body
     path = data.with_name(f"{data.name}.dmrpp")
     path.write_text(dmrpp_document(body, href))
     return path

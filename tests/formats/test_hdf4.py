@@ -96,7 +96,8 @@ def test_the_older_interface(tmp_path):
     library, values = hdf4_library(), np.arange(6, dtype="f4").reshape(2, 3)
     lengths = (ctypes.c_int32 * 2)(2, 3)
     library.DFSDsetdims(2, lengths), library.DFSDsetdatastrs(b"Rain", b"mm", b"", b"")
-    assert library.DFSDputdata(bytes(path := tmp_path / "a.hdf"), 2, lengths, values.tobytes()) == 0
+    path = tmp_path / "a.hdf"
+    assert library.DFSDputdata(bytes(path), 2, lengths, values.tobytes()) == 0
     ((name, array),) = indexed(path).arrays()
     assert SD(str(path)).datasets()[name][1] == array.shape
     assert array.attrs == {"long_name": "Rain", "units": "mm"}

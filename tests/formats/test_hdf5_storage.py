@@ -16,6 +16,9 @@ import zchunkstore as zcs
 from tests.formats.hdf_checks import assert_like_h5py, assert_same, indexed
 from zchunkstore.formats.hdf5 import chunks
 
+# Importing netCDF4 points HDF5 to plugins that were built for another copy of it.
+hdf5plugin.register()
+
 FILTERS = {
     "none": {},
     "gzip": {"compression": "gzip"},

@@ -11,6 +11,7 @@ from h5py import h5d, h5s, h5t
 import zchunkstore as zcs
 from tests.formats.hdf_checks import assert_like_h5py, assert_same, indexed
 from tests.formats.samples_hdf import SAMPLES
+from zchunkstore.dataset.attributes import plain
 from zchunkstore_conformance.server import RangeServer
 
 
@@ -107,6 +108,31 @@ def test_attributes(path):
         "fixed": "ab", "grid": [[1, 0], [0, 1]], "record": {"f0": 1, "f1": 2.5}, "one": 7,
         "null": [], "complex": [1, 2], "link": "/g",
     }  # fmt: skip
+
+
+@pytest.mark.parametrize("count", [3, 12, 700])
+@pytest.mark.parametrize("options", [{}, {"track_order": True}, {"libver": "latest"}], ids=str)
+def test_plain_attributes_are_read_without_h5py(count, options, path, monkeypatch):
+    kinds = ["é" * 40, np.bytes_("ab"), np.float32(0.1), np.array([1, -2], ">i2"), ["a", ""], ""]
+    with h5py.File(path, "w", userblock_size=512, **options) as file:
+        file.attrs.update({f"a{-at}": kinds[at % len(kinds)] for at in range(count + 1)})
+        del file.attrs["a-1"]
+        expected = {name: plain(value) for name, value in file.attrs.items()}
+    monkeypatch.setattr("zchunkstore.formats.hdf5.attributes.h5a", None)
+    found = indexed(path).attrs
+    assert found == expected
+    assert "track_order" not in options or list(found) == list(expected)
+
+
+def test_h5py_reads_attributes_that_are_huge(path):
+    with h5py.File(path, "w", libver="latest") as file:
+        file["x"], file["v"] = [1, 2], [3, 4]
+        file["x"].make_scale()
+        file["v"].dims[0].attach_scale(file["x"])
+        file["v"].attrs.update(table=np.arange(9000), text="é", fixed=np.bytes_("ab"))
+    array = indexed(path)["v"]
+    assert array.attrs == {"table": list(range(9000)), "text": "é", "fixed": "ab"}
+    assert list(array.dimension_names) == ["x"]
 
 
 def test_links(path):

@@ -118,7 +118,8 @@ class Variable:
         # The offsets of the members after the first, and then the size of the whole.
         if ends := [int(end) for end in self.storage.get("structOffset", "").split()]:
             layout |= {"offsets": [0, *ends[:-1]], "itemsize": ends[-1]}
-        return np.dtype(layout)
+        record: DType = np.dtype(layout)
+        return record
 
     def _embedded(self) -> VirtualArray | None:
         """Values that the document holds itself."""

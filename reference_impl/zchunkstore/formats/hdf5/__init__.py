@@ -19,7 +19,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
         dataset, describer = VirtualDataset(), Describer(tree, options)
         for group in root.groups_below():
             dataset.add_group(group.path, tree.public_attributes(group))
-        for node, finish in apply_dimensions(tree, root):
+        for node, finish in apply_dimensions(root):
             if options.exclude and options.excludes(node.path):
                 continue
             try:

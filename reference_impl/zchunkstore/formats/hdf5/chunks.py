@@ -1,7 +1,6 @@
 """Where a dataset's chunks are: from its index if that is quicker or surer, else from h5py."""
 
 import math
-import struct
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,7 +17,6 @@ from zchunkstore.formats.hdf5.indexes import Entries
 from zchunkstore.formats.hdf5.structures import Blocks, Layout, UnexpectedError
 
 _FEW_CHUNKS = 64
-_SURPRISES = (UnexpectedError, ValueError, LookupError, ArithmeticError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -41,9 +39,8 @@ def list_chunks(file: File, dataset: Identifier, chunking: Chunking) -> list[Int
     # Some releases of HDF5 misplace the chunks of a dataset that grows along a later dimension.
     quick = math.prod(grid) <= _FEW_CHUNKS and h5s.UNLIMITED not in chunking.largest[1:]
     layout = entries = None
-    if file.sizes == (8, 8) and (not quick or (chunking.filtered and chunking.ragged)):
-        blocks = Blocks(file.source, file.user_block)
-        with suppress(*_SURPRISES):
+    if (blocks := file.blocks) and (not quick or (chunking.filtered and chunking.ragged)):
+        with suppress(*structures.SURPRISES):
             layout = structures.read_layout(blocks, address(dataset))
             entries = None if quick else from_index(blocks, layout, chunking)
     cells, offset, size, mask = entries or from_h5py(file, dataset, chunking)

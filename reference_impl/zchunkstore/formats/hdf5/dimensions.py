@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from h5py import h5a, h5s, h5t
+from h5py import h5s
 
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
@@ -15,8 +15,8 @@ from zchunkstore.core.manifest import Manifest, Part
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.datatypes import scalar_json
 from zchunkstore.dataset.virtual import VirtualArray
-from zchunkstore.formats.hdf5.attributes import read_values
-from zchunkstore.formats.hdf5.tree import Node, Tree
+from zchunkstore.formats.hdf5.attributes import SCALES
+from zchunkstore.formats.hdf5.tree import Node
 from zchunkstore.formats.windows import clipped
 
 Finish = Callable[[VirtualArray, dict[str, Any]], VirtualArray]
@@ -48,14 +48,14 @@ class _Variable:
         self.dims: list[_Dimension | None] = [None] * len(self.shape)
 
 
-def apply_dimensions(tree: Tree, root: Node) -> Iterator[tuple[Node, Finish]]:
+def apply_dimensions(root: Node) -> Iterator[tuple[Node, Finish]]:
     """Each variable, and the function that gives its array dimensions and attributes."""
     groups = {group: [_Variable(node) for node in group.datasets] for group in root.groups_below()}
     variables = [variable for members in groups.values() for variable in members]
     scales = _scales(variables, "_NCProperties" in root.attributes)
     numbered = _numbered(variables, scales)
     for variable in variables:
-        _attach(tree, variable, scales, numbered)
+        _attach(variable, scales, numbered)
     own = {
         group: [scales[v.node.file, v.node.address] for v in members if _is_dimension(v)]
         for group, members in groups.items()
@@ -96,16 +96,17 @@ def _numbered(variables: list[_Variable], scales: dict[Any, _Dimension]) -> dict
 
 
 def _attach(
-    tree: Tree, variable: _Variable, scales: dict[Any, _Dimension], numbered: dict[Any, _Dimension]
+    variable: _Variable, scales: dict[Any, _Dimension], numbered: dict[Any, _Dimension]
 ) -> None:
     node = variable.node
-    numbers = np.ravel(node.attributes.get("_Netcdf4Coordinates", ())).tolist()
-    found = [numbered.get((node.file, number)) for number in numbers]
-    if len(found) != len(variable.shape) or None in found:
-        found = [
-            scales.get((scale.file, scale.address)) if scale else None
-            for scale in _attached_scales(tree, variable)
-        ]
+    rank, attached = len(variable.shape), node.attributes.get(SCALES)
+    if isinstance(attached, list) and len(attached) == rank:
+        found = [scales.get((node.file, address)) for address in attached]
+    else:
+        # A scale cannot have scales of its own, so netCDF lists the dimensions of one by number.
+        numbers = np.ravel(node.attributes.get("_Netcdf4Coordinates", ())).tolist()
+        found = [numbered.get((node.file, number)) for number in numbers]
+        found = found if len(found) == rank else [None] * rank
     if _is_dimension(variable):
         found[0] = scales[node.file, node.address]
     for at, (dimension, length) in enumerate(zip(found, variable.shape, strict=True)):
@@ -113,17 +114,6 @@ def _attach(
             dimension.length = max(dimension.length, length)
         if dimension and (dimension.shared_length or dimension.length == length):
             variable.dims[at] = dimension
-
-
-def _attached_scales(tree: Tree, variable: _Variable) -> list[Node | None]:
-    node, rank = variable.node, len(variable.shape)
-    if h5a.exists(node.id, b"DIMENSION_LIST"):
-        attribute = h5a.open(node.id, b"DIMENSION_LIST")
-        kind = attribute.get_type()
-        if isinstance(kind, h5t.TypeVlenID) and attribute.shape == (rank,):
-            lists = read_values(attribute, kind, -1)
-            return [tree.target(node.file, each[-1]) if len(each) else None for each in lists]
-    return [None] * rank
 
 
 def _innermost_first(group: Node) -> Iterator[Node]:

@@ -5,12 +5,13 @@ Links are followed here and never by HDF5, which would look for other files on t
 
 import os
 from contextlib import ExitStack
-from functools import cached_property
 from typing import Any
 
-from h5py import h5f, h5fd, h5g, h5l, h5o, h5p
+from h5py import h5f, h5fd, h5g, h5l, h5o, h5p, h5r
 
 from zchunkstore.core.errors import SourceUnavailableError
+from zchunkstore.formats.hdf5.heaps import GlobalHeaps
+from zchunkstore.formats.hdf5.structures import Blocks
 from zchunkstore.formats.neighbours import find_file
 from zchunkstore.formats.source_file import SourceFile
 
@@ -34,20 +35,23 @@ class File:
             # HDF5 would describe what it holds in memory, which the file may not have yet.
             raise SourceUnavailableError("this program has it open for writing. Close it first")
         self.root = h5g.open(self.id, b"/")
+        settings = self.id.get_create_plist()
+        self.user_block: int = settings.get_userblock()
+        """Addresses in the file count from the end of this."""
+        self.blocks = Blocks(source, self.user_block) if settings.get_sizes() == (8, 8) else None
+        self.heaps = self.blocks and GlobalHeaps(self.blocks)
+
+    def target(self, reference: Any) -> int:
+        """The address of what an object or region reference points to, or 0."""
+        try:
+            identifier = h5r.dereference(reference, self.id) if reference else None
+        except (KeyError, ValueError, OSError, RuntimeError):  # the object was deleted
+            return 0
+        return 0 if identifier is None else address(identifier)
 
     def _close(self) -> None:
         self.id._close_open_objects(h5f.OBJ_LOCAL | ~h5f.OBJ_FILE)
         self.id.close()
-
-    @cached_property
-    def user_block(self) -> int:
-        """Addresses in the file count from the end of this."""
-        return int(self.id.get_create_plist().get_userblock())
-
-    @cached_property
-    def sizes(self) -> tuple[int, int]:
-        """How many bytes an address and a length take."""
-        return self.id.get_create_plist().get_sizes()  # type: ignore[no-any-return]
 
 
 def address(identifier: Identifier) -> int:

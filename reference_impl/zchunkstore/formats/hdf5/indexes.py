@@ -28,7 +28,7 @@ def btree_v1(blocks: Blocks, root: int, steps: Shape) -> Entries:
     entry = np.dtype(
         [("size", "<u4"), ("mask", "<u4"), ("start", "<i8", (len(steps) + 1,)), ("child", "<u8")]
     )
-    addresses, level = [root], bytes(blocks.read([(root, 8)])[0])[5]
+    addresses, level = [root], blocks.one(root, 8)[5]
     while True:
         nodes = blocks.read([(at, 24 + _USUAL_ENTRIES * entry.itemsize) for at in addresses])
         signature, bodies = b"TREE\x01" + bytes([level]), []
@@ -47,6 +47,14 @@ def btree_v1(blocks: Blocks, root: int, steps: Shape) -> Entries:
 
 
 def btree_v2(blocks: Blocks, header: int, rank: int, chunk_size: int) -> Entries:
+    records, width = btree_v2_records(blocks, header)
+    rows = _rows(records, width)
+    cells = [_integers(rows[:, at : at + 8]) for at in range(width - 8 * rank, width, 8)]
+    return Entries(cells, *_columns(rows[:, : width - 8 * rank], chunk_size))
+
+
+def btree_v2_records(blocks: Blocks, header: int) -> tuple[bytes, int]:
+    """Every record, in no order, and the size of one."""
     fields = struct.unpack("<6xIHH2xQH8x", blocks.checked(b"BTHD", [(header, 34)])[0])
     node_size, width, depth, root, count = fields
     count_width, pointer_widths = _pointer_widths(node_size, width, depth)
@@ -60,9 +68,7 @@ def btree_v2(blocks: Blocks, header: int, rank: int, chunk_size: int) -> Entries
             rows = _rows(b"".join(node[end:] for node, end in ends), pointer)
             below = _integers(rows[:, :8]), _integers(rows[:, 8 : 8 + count_width])
             nodes = list(zip(*(column.tolist() for column in below), strict=True))
-    rows = _rows(b"".join(records), width)
-    cells = [_integers(rows[:, at : at + 8]) for at in range(width - 8 * rank, width, 8)]
-    return Entries(cells, *_columns(rows[:, : width - 8 * rank], chunk_size))
+    return b"".join(records), width
 
 
 def _pointer_widths(node_size: int, record: int, depth: int) -> tuple[int, list[int]]:

@@ -12,7 +12,9 @@ from zchunkstore.formats.source_file import SourceFile
 UNDEFINED = 2**64 - 1
 BTREE_V1, SINGLE, IMPLICIT, FIXED_ARRAY, EXTENSIBLE_ARRAY, BTREE_V2 = range(6)
 
+_WINDOW = 2**14
 _LAYOUT, _CONTINUATION = 0x08, 0x10
+_OLD_MESSAGE, _MESSAGE, _ORDERED_MESSAGE = map(struct.Struct, ("<HHB3x", "<BHB", "<BHBH"))
 _INDEX_SETTINGS = {SINGLE: 0, IMPLICIT: 0, FIXED_ARRAY: 1, EXTENSIBLE_ARRAY: 5, BTREE_V2: 6}
 
 
@@ -20,20 +22,36 @@ class UnexpectedError(Exception):
     """A structure is not as it is known here, so HDF5 must be asked instead."""
 
 
-@dataclass(frozen=True)
+SURPRISES = (UnexpectedError, ValueError, LookupError, ArithmeticError, struct.error)
+"""What reading such a structure can raise."""
+
+
 class Blocks:
     """The structures of a file whose addresses and lengths have 8 bytes."""
 
-    source: SourceFile
-    base: int
+    def __init__(self, source: SourceFile, base: int) -> None:
+        self.source, self.base = source, base
+        self._start, self._window = 0, b""
+
+    def one(self, address: int, size: int) -> bytes:
+        """One block. Those that are read in turn tend to be neighbours."""
+        at = self.base + address
+        if at >= self.source.size:
+            raise UnexpectedError
+        if not self._start <= at <= at + size <= self._start + len(self._window):
+            self._start = at - at % _WINDOW
+            end = min(max(at + size, self._start + 2 * _WINDOW), self.source.size)
+            self._window = self.source.read(self._start, end - self._start)
+        return self._window[at - self._start : at - self._start + size]
 
     def read(self, ranges: Sequence[Range]) -> list[Buffer]:
         """Blocks by address and size. One may be cut short by the end of the file."""
+        if len(ranges) == 1:
+            return [self.one(*ranges[0])]
         end = self.source.size - self.base
         if len({at for at, _ in ranges}) < len(ranges) or any(at >= end for at, _ in ranges):
             raise UnexpectedError
-        placed = [(self.base + at, min(size, end - at)) for at, size in ranges]
-        return [self.source.read(*placed[0])] if len(placed) == 1 else self.source.read_many(placed)
+        return self.source.read_many([(self.base + at, min(size, end - at)) for at, size in ranges])
 
     def checked(self, signature: bytes, ranges: Sequence[Range]) -> list[bytes]:
         """Blocks that start with `signature` and are followed by their checksum."""
@@ -54,7 +72,9 @@ class Layout:
 
 def read_layout(blocks: Blocks, header: int) -> Layout:
     """The layout message of a chunked dataset."""
-    message = next((body for kind, body in _messages(blocks, header) if kind == _LAYOUT), b"\0")
+    message = next(
+        (body for kind, _, _, body in messages(blocks, header) if kind == _LAYOUT), b"\0"
+    )
     if message[0] == 3:
         return Layout(BTREE_V1, int.from_bytes(message[3:11], "little"))
     if message[0] not in (4, 5):
@@ -65,25 +85,25 @@ def read_layout(blocks: Blocks, header: int) -> Layout:
     return Layout(index, int.from_bytes(message[at : at + 8], "little"), bool(flags & 1))
 
 
-def _messages(blocks: Blocks, header: int) -> Iterator[tuple[int, bytes]]:
-    """HDF5 has opened this header, so it is known to be sound."""
-    start = bytes(blocks.read([(header, 40)])[0])
+def messages(blocks: Blocks, header: int) -> Iterator[tuple[int, int, int, bytes]]:
+    """Type, flags, creation order and body. HDF5 has opened this header, so it is sound."""
+    start = blocks.one(header, 40)
     if start[:4] == b"OHDR":
-        flags = start[5]
-        at = 6 + (16 if flags & 0x20 else 0) + (4 if flags & 0x10 else 0)
-        end = at + 2 ** (flags & 3)
+        settings = start[5]
+        at = 6 + (16 if settings & 0x20 else 0) + (4 if settings & 0x10 else 0)
+        end = at + 2 ** (settings & 3)
         waiting = [(header + end, int.from_bytes(start[at:end], "little"))]
-        prefix, frame = struct.Struct("<BHxxx" if flags & 4 else "<BHx"), 4
+        prefix, frame = _ORDERED_MESSAGE if settings & 4 else _MESSAGE, 4
     else:
         waiting = [(header + 16, int.from_bytes(start[8:12], "little"))]
-        prefix, frame = struct.Struct("<HH4x"), 0
+        prefix, frame = _OLD_MESSAGE, 0
     for block in waiting:
-        data, at = bytes(blocks.read([block])[0]), 0
+        data, at = blocks.one(*block), 0
         while at + prefix.size <= len(data):
-            kind, size = prefix.unpack_from(data, at)
+            kind, size, flags, *order = prefix.unpack_from(data, at)
             at += prefix.size + size
             if kind == _CONTINUATION:
                 address, length = struct.unpack_from("<QQ", data, at - size)
                 waiting.append((address + frame, length - 2 * frame))
-            else:
-                yield kind, data[at - size : at]
+            elif kind:
+                yield kind, flags, sum(order), data[at - size : at]

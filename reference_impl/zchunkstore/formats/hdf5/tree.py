@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from h5py import h5, h5d, h5g, h5l, h5o, h5p, h5r
+from h5py import h5, h5d, h5g, h5l, h5o, h5p
 
 from zchunkstore.core.errors import LimitExceededError, ZChunkStoreWarning
 from zchunkstore.core.limits import MAX_NESTING
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.virtual import safe_name
-from zchunkstore.formats.hdf5.attributes import read_attributes
+from zchunkstore.formats.hdf5.attributes import SCALES, read_attributes
 from zchunkstore.formats.hdf5.files import File, Files, Identifier, address
 from zchunkstore.formats.hdf5.inlining import text, without_references
 from zchunkstore.formats.interface import ScanOptions
@@ -21,7 +21,7 @@ MAX_ALIASES = 100_000
 """Links between groups can multiply the paths to an object without end."""
 
 _NOT_A_COORDINATE = "_nc4_non_coord_"
-_BOOKKEEPING = {"_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"}
+_BOOKKEEPING = {SCALES, "_Netcdf4Dimid", "_Netcdf4Coordinates", "_NCProperties", "_nc3_strict"}
 _LIBRARY_CLASSES = {
     "DIMENSION_SCALE", "IMAGE", "PALETTE", "TABLE", "GROUP", "ARRAY", "CARRAY", "EARRAY", "VLARRAY",
 }  # fmt: skip
@@ -77,7 +77,7 @@ class Tree(Files):
                 f"its links give more than {MAX_ALIASES} further paths to the same objects. "
                 "Exclude the groups that hold them"
             )
-        attributes = known.attributes if known else read_attributes(identifier)
+        attributes = known.attributes if known else read_attributes(file, identifier, at)
         node = Node(file, identifier, at, name, path, attributes)
         self.nodes.setdefault((file, at), node)
         return node
@@ -114,16 +114,8 @@ class Tree(Files):
         for member in group.groups:
             self._fill(member, above)
 
-    def target(self, file: File, reference: Any) -> Node | None:
-        """What an object or region reference points to."""
-        try:
-            identifier = h5r.dereference(reference, file.id) if reference else None
-        except (KeyError, ValueError, OSError, RuntimeError):  # the object was deleted
-            return None
-        return None if identifier is None else self.nodes.get((file, address(identifier)))
-
     def path_of(self, file: File, reference: Any) -> str:
-        node = self.target(file, reference)
+        node = self.nodes.get((file, file.target(reference)))
         return "" if node is None else f"/{node.path}"
 
     def public_attributes(self, node: Node) -> dict[str, Any]:

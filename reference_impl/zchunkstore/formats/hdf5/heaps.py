@@ -1,0 +1,69 @@
+"""HDF5's heaps, which hold attributes that are many, and strings of any length."""
+
+import struct
+from functools import lru_cache
+
+from numcodecs.jenkins import jenkins_lookup3
+
+from zchunkstore.formats.hdf5.structures import UNDEFINED, Blocks, UnexpectedError
+
+_FRACTAL_HEADER = struct.Struct("<7xHB100xHQQH2xQH")
+_GLOBAL_OBJECT = struct.Struct("<H6xQ")
+_CHECKSUMMED = 2
+_LARGEST = 2**24
+
+
+def fractal_heap(blocks: Blocks, header: int) -> tuple[bytes, int]:
+    """A heap's whole address space, and how many bytes an offset into it takes."""
+    fields = _FRACTAL_HEADER.unpack(blocks.checked(b"FRHP", [(header, _FRACTAL_HEADER.size)])[0])
+    filters, flags, width, smallest, largest, bits, root, rows = fields
+    offset_size = -(-bits // 8)
+    prefix = 13 + offset_size
+    sizes = [smallest << max(row - 1, 0) for row in range(max(rows, 1))]
+    if filters or not flags & _CHECKSUMMED or sizes[-1] > largest or sum(sizes) * width > _LARGEST:
+        raise UnexpectedError
+    addresses = [root]
+    if rows:
+        table = blocks.checked(b"FHIB", [(root, prefix + 8 * rows * width)])[0]
+        addresses = list(struct.unpack_from(f"<{rows * width}Q", table, prefix))
+    pieces = [
+        _direct_block(blocks, address, sizes[at // width], prefix)
+        for at, address in enumerate(addresses)
+    ]
+    return b"".join(pieces), offset_size
+
+
+def _direct_block(blocks: Blocks, address: int, size: int, prefix: int) -> bytes:
+    if address == UNDEFINED:
+        return bytes(size)
+    block = blocks.one(address, size)
+    checksum = int.from_bytes(block[prefix : prefix + 4], "little")
+    if jenkins_lookup3(block[:prefix] + bytes(4) + block[prefix + 4 :]) != checksum:
+        raise UnexpectedError
+    return block
+
+
+class GlobalHeaps:
+    def __init__(self, blocks: Blocks) -> None:
+        self._collection = lru_cache(16)(lambda address: _read_collection(blocks, address))
+
+    def objects(self, pointers: bytes, item_size: int) -> list[bytes]:
+        """What each (length, collection, index) points to."""
+        return [
+            self._collection(address)[index][: length * item_size] if length else b""
+            for length, address, index in struct.iter_unpack("<IQI", pointers)
+        ]
+
+
+def _read_collection(blocks: Blocks, address: int) -> dict[int, bytes]:
+    signature, size = struct.unpack("<5s3xQ", blocks.one(address, 16))
+    if signature != b"GCOL\x01" or size > _LARGEST:
+        raise UnexpectedError
+    data, at, objects = blocks.one(address, size), 16, {}
+    while at + 16 <= size:
+        index, length = _GLOBAL_OBJECT.unpack_from(data, at)
+        if not index:  # the free space, which comes last
+            break
+        objects[index] = data[at + 16 : at + 16 + length]
+        at += 16 + length + -length % 8
+    return objects
