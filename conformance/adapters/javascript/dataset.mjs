@@ -16,6 +16,15 @@ async function readDocument(url, syntax) {
   return bytes ? parseDocument(bytes, url, syntax) : undefined;
 }
 
+/** DIA-011. A file that neither is JSON nor is named like it is no dataset, not a broken one. */
+function readSingleDocument(url) {
+  return readDocument(url, METADATA_AND_MANIFESTS).catch((error) => {
+    if (error.code !== "invalid-json" || /\.(json|zchunkstore)$/.test(url.pathname)) throw error;
+  });
+}
+
+const byCodePoint = (a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b));
+
 export function splitPath(path) {
   const names = path.split("/").filter(Boolean);
   if (names.includes(".") || names.includes("..")) fail("invalid-name", `${path} has . or ..`);
@@ -58,7 +67,7 @@ export class Dataset {
       demand(isObject(consolidated.metadata), "", ".zmetadata");
       this.copies = new Map(Object.entries(consolidated.metadata));
     } else if (!(await this.findNode(""))) {
-      const members = await readDocument(this.url, METADATA_AND_MANIFESTS);
+      const members = await readSingleDocument(this.url);
       if (!members) return;
       this.copies = unfoldSingleDocument(members, this.url);
       this.format = this.copies.has("zarr.json") ? 3 : 2;
@@ -110,7 +119,7 @@ export class Dataset {
     for (const name of new Set([...(listed ?? []), ...copied])) {
       if (name && (await this.findNode(prefix + name))) children.push(name);
     }
-    return children.sort();
+    return children.sort(byCodePoint);
   }
 
   /** An array's metadata, with its chunk `table`. */
