@@ -23,7 +23,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
             if options.exclude and options.excludes(node.path):
                 continue
             try:
-                array = describer.describe(node.file, node.id)
+                array = describer.describe(node.object)
             except UnreferenceableError as error:
                 dataset.skip(node.path, str(error))
             else:

@@ -12,29 +12,30 @@ from zchunkstore.core.errors import ZChunkStoreWarning
 from zchunkstore.formats.hdf5.files import File, Identifier
 from zchunkstore.formats.hdf5.header_attributes import OTHER, header_attributes
 from zchunkstore.formats.hdf5.inlining import numpy_type, text
+from zchunkstore.formats.hdf5.objects import Object
 from zchunkstore.formats.hdf5.structures import SURPRISES
 
 SCALES = "DIMENSION_LIST"
 """Here it holds the address of each dimension's scale, or 0."""
 
 
-def read_attributes(file: File, owner: Identifier, header: int) -> dict[str, Any]:
-    found = None
-    if file.blocks and file.heaps:
+def read_attributes(owner: Object) -> dict[str, Any]:
+    file, found = owner.file, None
+    if file.blocks and file.heaps and owner.messages is not None:
         with suppress(*SURPRISES):
-            found = header_attributes(file.blocks, file.heaps, header)
+            found = header_attributes(file.blocks, file.heaps, owner.messages)
     if found is None:
         listed: list[tuple[int, bytes]] = []
-        h5a.iterate(owner, lambda name, info: listed.append((info.corder, name)), info=True)
+        h5a.iterate(owner.id, lambda name, info: listed.append((info.corder, name)), info=True)
         found = {name: OTHER for _, name in sorted(listed)}
     found.pop(b"REFERENCE_LIST", None)
     attributes = {}
     for name, value in found.items():
         try:
-            attributes[text(name)] = _value(file, owner, name) if value is OTHER else value
+            attributes[text(name)] = _value(file, owner.id, name) if value is OTHER else value
         except TypeError as error:
             warnings.warn(
-                f"the attribute {text(name)} of {text(h5py.h5i.get_name(owner))} "
+                f"the attribute {text(name)} of {text(h5py.h5i.get_name(owner.id))} "
                 f"is left out: {error}",
                 ZChunkStoreWarning,
                 stacklevel=2,

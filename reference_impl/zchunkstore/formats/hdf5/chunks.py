@@ -1,6 +1,5 @@
-"""Where a dataset's chunks are: from its index if that is quicker or surer, else from h5py."""
+"""Where a dataset's chunks are: from its index, or from h5py if that is not as it is known here."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,11 +11,10 @@ from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers
 from zchunkstore.formats.hdf5 import indexes, structures
-from zchunkstore.formats.hdf5.files import File, Identifier, address
+from zchunkstore.formats.hdf5.files import File, Identifier
 from zchunkstore.formats.hdf5.indexes import Entries
-from zchunkstore.formats.hdf5.structures import Blocks, Layout, UnexpectedError
-
-_FEW_CHUNKS = 64
+from zchunkstore.formats.hdf5.objects import Object
+from zchunkstore.formats.hdf5.structures import Blocks, Layout
 
 
 @dataclass(frozen=True)
@@ -26,24 +24,16 @@ class Chunking:
     """The shape that the dataset may grow to."""
     steps: Shape
     chunk_size: int
-    filtered: bool
-
-    @property
-    def ragged(self) -> bool:
-        return any(length % step for length, step in zip(self.shape, self.steps, strict=True))
 
 
-def list_chunks(file: File, dataset: Identifier, chunking: Chunking) -> list[Integers]:
+def list_chunks(dataset: Object, chunking: Chunking) -> list[Integers]:
     """The number, offset, size and filter mask of each chunk, by increasing number."""
     grid = grid_shape(chunking.shape, chunking.steps)
-    # Some releases of HDF5 misplace the chunks of a dataset that grows along a later dimension.
-    quick = math.prod(grid) <= _FEW_CHUNKS and h5s.UNLIMITED not in chunking.largest[1:]
-    layout = entries = None
-    if (blocks := file.blocks) and (not quick or (chunking.filtered and chunking.ragged)):
+    layout, entries = dataset.layout, None
+    if layout and dataset.file.blocks:
         with suppress(*structures.SURPRISES):
-            layout = structures.read_layout(blocks, address(dataset))
-            entries = None if quick else from_index(blocks, layout, chunking)
-    cells, offset, size, mask = entries or from_h5py(file, dataset, chunking)
+            entries = from_index(dataset.file.blocks, layout, chunking)
+    cells, offset, size, mask = entries or from_h5py(dataset.file, dataset.id, chunking)
     number, inside = np.zeros(len(offset), np.int64), np.ones(len(offset), bool)
     for cell, count, length, step in zip(cells, grid, chunking.shape, chunking.steps, strict=True):
         number = number * count + cell
@@ -62,9 +52,13 @@ def list_chunks(file: File, dataset: Identifier, chunking: Chunking) -> list[Int
 def from_index(blocks: Blocks, layout: Layout, chunking: Chunking) -> Entries:
     at, size = layout.address, chunking.chunk_size
     grid = tuple(-(-n // step) for n, step in zip(chunking.largest, chunking.steps, strict=True))
-    if at == structures.UNDEFINED or layout.index == structures.SINGLE:
-        raise UnexpectedError
-    if layout.index == structures.BTREE_V1:
+    if at == structures.UNDEFINED:
+        nothing = np.zeros(0, np.int64)
+        found = Entries([nothing] * len(grid), nothing, nothing, nothing)
+    elif layout.index == structures.SINGLE:
+        origin, *columns = np.array([0, at, *(layout.only_chunk or (size, 0))], np.int64)[:, None]
+        found = Entries([origin] * len(grid), *columns)
+    elif layout.index == structures.BTREE_V1:
         found = indexes.btree_v1(blocks, at, chunking.steps)
     elif layout.index == structures.IMPLICIT:
         found = indexes.implicit(blocks, at, grid, size)

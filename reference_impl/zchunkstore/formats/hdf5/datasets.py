@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +19,10 @@ from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import chunked, contiguous
 from zchunkstore.formats.hdf5.chunks import Chunking, list_chunks
 from zchunkstore.formats.hdf5.elements import Element, describe_element, type_attributes
-from zchunkstore.formats.hdf5.files import File, Identifier
+from zchunkstore.formats.hdf5.files import Identifier
 from zchunkstore.formats.hdf5.inlining import IrregularError, inlined, text
+from zchunkstore.formats.hdf5.objects import Object
+from zchunkstore.formats.hdf5.structures import UNDEFINED
 from zchunkstore.formats.hdf5.tree import Tree
 from zchunkstore.formats.hdf_filters import Filter, filter_codecs, split_by_mask
 from zchunkstore.formats.interface import ScanOptions
@@ -28,67 +30,117 @@ from zchunkstore.formats.scattered import scattered
 from zchunkstore.formats.windows import unwritten
 
 _VIRTUAL_DEPTH = 8
+_KINDS_REMEMBERED = 512
+
+
+@dataclass(frozen=True)
+class _Kind:
+    """What many datasets have in common, in a file and in an archive of files."""
+
+    element: Element
+    attributes: dict[str, Any]
+    fill_value: Any
+    filters: list[Filter]
+
+
+_kinds: dict[Any, _Kind] = {}
+
+
+def _kind(dataset: Object) -> _Kind:
+    """h5py is asked once for each kind, because its calls cost more than all the rest."""
+    likeness = dataset.likeness
+    if (known := _kinds.get(likeness)) is not None:
+        return known
+    stored, settings = dataset.id.get_type(), dataset.id.get_create_plist()
+    element = describe_element(stored)
+    found = (settings.get_filter(at) for at in range(settings.get_nfilters()))
+    filters = [Filter(number, values, text(name)) for number, _, values, name in found]
+    kind = _Kind(element, type_attributes(stored), _fill_value(settings, element), filters)
+    if len(_kinds) >= _KINDS_REMEMBERED:
+        _kinds.clear()
+    if likeness is not None:
+        _kinds[likeness] = kind
+    return kind
 
 
 class Describer:
     def __init__(self, tree: Tree, options: ScanOptions) -> None:
         self.tree, self.chunk_bytes = tree, options.chunk_bytes
 
-    def describe(self, file: File, dataset: Identifier, depth: int = 0) -> VirtualArray:
+    def describe(self, dataset: Object, depth: int = 0) -> VirtualArray:
         """The array, without dimension names. What cannot be referenced is copied if small."""
-        kind, settings = dataset.get_type(), dataset.get_create_plist()
         try:
-            array = self._referenced(file, dataset, describe_element(kind), settings, depth)
+            kind = _kind(dataset)
+            array, attrs = self._referenced(dataset, kind, depth), kind.attributes
         except UnreferenceableError as error:
+            settings = dataset.id.get_create_plist()
             if _reaches_outside(settings) and not isinstance(error, IrregularError):
                 raise  # HDF5 gives fill values for files that it does not find
             if settings.get_nfilters():
                 _load_plugins()
-            array = inlined(dataset, str(error), partial(self.tree.path_of, file))
-        if attrs := type_attributes(kind):
+            array = inlined(dataset.id, str(error), partial(self.tree.path_of, dataset.file))
+            attrs = type_attributes(dataset.id.get_type())
+        if attrs:
             array = replace(array, metadata=replace(array.metadata, attributes=attrs))
         return array
 
-    def _referenced(
-        self, file: File, dataset: Identifier, element: Element, settings: Identifier, depth: int
-    ) -> VirtualArray:
-        layout, shape = settings.get_layout(), dataset.shape
-        if layout == h5d.COMPACT or shape is None:
+    def _referenced(self, dataset: Object, kind: _Kind, depth: int) -> VirtualArray:
+        (shape, _), layout, dtype = dataset.space, dataset.layout, kind.element.dtype
+        if shape is None:
+            raise UnreferenceableError("it has no shape")
+        if layout and layout.steps and layout.size == dtype.itemsize:
+            return _chunked(dataset, kind, shape, layout.steps)
+        if layout and not layout.steps and layout.size == math.prod(shape) * dtype.itemsize:
+            offset = layout.address + dataset.file.user_block
+            return self._contiguous(dataset, kind, shape, offset * (layout.address != UNDEFINED))
+        return self._as_h5py_says(dataset, kind, shape, depth)
+
+    def _as_h5py_says(self, dataset: Object, kind: _Kind, shape: Shape, depth: int) -> VirtualArray:
+        settings, dtype = dataset.id.get_create_plist(), kind.element.dtype
+        if settings.get_layout() == h5d.COMPACT:
             raise UnreferenceableError("it is stored in its header")
-        shape += element.dtype.shape
-        fill = _fill_value(settings, element)
-        if layout == h5d.CHUNKED:
-            return _chunked(file, dataset, shape, element, settings, fill)
-        if layout == h5d.CONTIGUOUS and not settings.get_external_count():
-            if not dataset.get_storage_size():
-                return unwritten(shape, element.dtype.base, fill, self.chunk_bytes)
-            array = contiguous(
-                file.source,
-                dataset.get_offset(),
-                shape,
-                element.dtype.base,
-                chunk_bytes=self._chunk_bytes(element),
-                fill_value=fill,
-            )
-        else:
-            from zchunkstore.formats.hdf5 import elsewhere
+        if settings.get_layout() == h5d.CHUNKED:
+            return _chunked(dataset, kind, shape, settings.get_chunk())
+        if not _reaches_outside(settings):
+            offset = dataset.id.get_offset() if dataset.id.get_storage_size() else 0
+            return self._contiguous(dataset, kind, shape, offset)
+        from zchunkstore.formats.hdf5 import elsewhere
 
-            if layout == h5d.VIRTUAL:
-                empty = unwritten(shape, element.dtype.base, fill, self.chunk_bytes)
-                if depth > _VIRTUAL_DEPTH:
-                    raise UnreferenceableError("its sources are virtual in turn, without end")
-                describe = partial(self.describe, depth=depth + 1)
-                return elsewhere.virtual(self.tree, file, settings, empty, describe)
-            runs = elsewhere.external_runs(
-                file, settings, math.prod(shape) * element.dtype.base.itemsize
-            )
-            array = scattered(runs, shape, element.dtype.base, None, self._chunk_bytes(element))
-        if len(element.codecs) > 1:
-            array = replace(array, metadata=replace(array.metadata, codecs=element.codecs))
+        shape += dtype.shape
+        if settings.get_layout() != h5d.VIRTUAL:
+            size = math.prod(shape) * dtype.base.itemsize
+            runs = elsewhere.external_runs(dataset.file, settings, size)
+            if len(kind.element.codecs) > 1 and len(runs) > 1:
+                raise UnreferenceableError("its values need converting, and lie in several files")
+            return _converted(scattered(runs, shape, dtype.base, None, self._room(kind)), kind)
+        if depth > _VIRTUAL_DEPTH:
+            raise UnreferenceableError("its sources are virtual in turn, without end")
+        empty = unwritten(shape, dtype.base, kind.fill_value, self.chunk_bytes)
+
+        def describe(*found: Any) -> VirtualArray:
+            return self.describe(Object.opened(*found), depth + 1)
+
+        return elsewhere.virtual(self.tree, dataset.file, settings, empty, describe)
+
+    def _contiguous(self, dataset: Object, kind: _Kind, shape: Shape, offset: int) -> VirtualArray:
+        """An `offset` of 0 stands for data that was never written."""
+        dtype, fill = kind.element.dtype, kind.fill_value
+        shape += dtype.shape
+        if not offset:
+            return unwritten(shape, dtype.base, fill, self.chunk_bytes)
+        source, room = dataset.file.source, self._room(kind)
+        array = contiguous(source, offset, shape, dtype.base, chunk_bytes=room, fill_value=fill)
+        return _converted(array, kind)
+
+    def _room(self, kind: _Kind) -> int:
+        """An element that is an array stays in one chunk."""
+        return max(self.chunk_bytes, kind.element.dtype.itemsize)
+
+
+def _converted(array: VirtualArray, kind: _Kind) -> VirtualArray:
+    if len(kind.element.codecs) == 1:
         return array
-
-    def _chunk_bytes(self, element: Element) -> int:
-        return max(self.chunk_bytes, element.dtype.itemsize)
+    return replace(array, metadata=replace(array.metadata, codecs=kind.element.codecs))
 
 
 def _reaches_outside(settings: Identifier) -> bool:
@@ -116,24 +168,18 @@ def _fill_value(settings: Identifier, element: Element) -> Any:
     return fill[0]
 
 
-def _chunked(
-    file: File, dataset: Identifier, shape: Shape, element: Element, settings: Identifier, fill: Any
-) -> VirtualArray:
-    steps, dtype = settings.get_chunk(), element.dtype
-    chunk_size = math.prod(steps) * dtype.itemsize
-    found = (settings.get_filter(at) for at in range(settings.get_nfilters()))
-    filters = [Filter(number, values, text(name)) for number, _, values, name in found]
+def _chunked(dataset: Object, kind: _Kind, shape: Shape, steps: Shape) -> VirtualArray:
+    dtype, filters = kind.element.dtype, kind.filters
 
     def codecs_for(applied: Sequence[Filter]) -> list[Json]:
-        return element.codecs + filter_codecs(applied)
+        return kind.element.codecs + filter_codecs(applied)
 
     codecs = codecs_for(filters)
-    largest = dataset.get_space().get_simple_extent_dims(True)
-    chunking = Chunking(shape[: len(steps)], largest, steps, chunk_size, bool(filters))
-    number, offset, size, mask = list_chunks(file, dataset, chunking)
-    steps += dtype.shape
+    chunking = Chunking(shape, dataset.space[1], steps, math.prod(steps) * dtype.itemsize)
+    number, offset, size, mask = list_chunks(dataset, chunking)
+    shape, steps = shape + dtype.shape, steps + dtype.shape
     table = ChunkTable.build(
-        grid_shape(shape, steps), [file.source.ref], number=number, offset=offset, size=size
+        grid_shape(shape, steps), [dataset.file.source.ref], number=number, offset=offset, size=size
     )
     table, parts = split_by_mask(table, mask, filters, (shape, steps), codecs_for)
-    return chunked(shape, dtype.base, steps, codecs, table, parts=parts, fill_value=fill)
+    return chunked(shape, dtype.base, steps, codecs, table, parts=parts, fill_value=kind.fill_value)

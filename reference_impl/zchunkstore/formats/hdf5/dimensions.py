@@ -40,11 +40,9 @@ class _Dimension:
 class _Variable:
     def __init__(self, node: Node) -> None:
         self.node = node
-        space = node.id.get_space()
-        shape = space.shape
+        shape, most = node.object.space
         self.shape: Shape = (0,) if shape is None else shape
-        most = space.get_simple_extent_dims(True) if shape else self.shape
-        self.unlimited = [length in (0, h5s.UNLIMITED) for length in most]
+        self.unlimited = [length in (0, h5s.UNLIMITED) for length in most or self.shape]
         self.dims: list[_Dimension | None] = [None] * len(self.shape)
 
 

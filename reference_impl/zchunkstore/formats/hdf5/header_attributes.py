@@ -10,7 +10,13 @@ from zchunkstore.dataset.datatypes import DType
 from zchunkstore.formats.hdf5.heaps import GlobalHeaps, fractal_heap
 from zchunkstore.formats.hdf5.indexes import btree_v2_records
 from zchunkstore.formats.hdf5.inlining import text
-from zchunkstore.formats.hdf5.structures import UNDEFINED, Blocks, UnexpectedError, messages
+from zchunkstore.formats.hdf5.structures import (
+    UNDEFINED,
+    Blocks,
+    Message,
+    UnexpectedError,
+    parse_space,
+)
 
 OTHER = object()
 """In place of a value whose type is left to h5py."""
@@ -39,10 +45,12 @@ _NUMBERS: dict[bytes, DType] = {
 """The standard types, by their datatype message less its first byte."""
 
 
-def header_attributes(blocks: Blocks, heaps: GlobalHeaps, header: int) -> dict[bytes, Any]:
+def header_attributes(
+    blocks: Blocks, heaps: GlobalHeaps, messages: list[Message]
+) -> dict[bytes, Any]:
     """An object's attributes, in the order of their creation where the file keeps that."""
     found = []
-    for kind, flags, order, body in messages(blocks, header):
+    for kind, flags, order, body in messages:
         if kind == _ATTRIBUTE:
             found.append((order, flags, body))
         elif kind == _DENSE_STORAGE:
@@ -74,10 +82,10 @@ def _parse(message: bytes, heaps: GlobalHeaps) -> tuple[bytes, Any]:
         pieces.append(message[at : at + size])
         at += size + -size % 8 if version == 1 else size
     name, kind, space = pieces[0].partition(b"\0")[0], pieces[1], pieces[2]
-    if version > 3 or (version > 1 and shared) or space[0] > 2 or space[1] > 1:
+    if name == b"REFERENCE_LIST" or version > 3 or (version > 1 and shared) or space[1] > 1:
         return name, OTHER
-    shape = struct.unpack_from(f"<{space[1]}Q", space, 8 if space[0] == 1 else 4)
-    count = 0 if space[0] == 2 and space[3] == 2 else math.prod(shape)
+    shape = parse_space(space)[0]
+    count = 0 if shape is None else math.prod(shape)
     size = count * int.from_bytes(kind[4:8], "little")
     if len(data := message[at : at + size]) != size:
         raise UnexpectedError

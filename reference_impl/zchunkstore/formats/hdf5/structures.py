@@ -6,14 +6,20 @@ from dataclasses import dataclass
 
 from numcodecs.jenkins import jenkins_lookup3
 
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.limits import MAX_DIMENSIONS
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.formats.source_file import SourceFile
+
+Message = tuple[int, int, int, bytes]
+"""Type, flags, creation order and body."""
 
 UNDEFINED = 2**64 - 1
 BTREE_V1, SINGLE, IMPLICIT, FIXED_ARRAY, EXTENSIBLE_ARRAY, BTREE_V2 = range(6)
 
 _WINDOW = 2**14
-_LAYOUT, _CONTINUATION = 0x08, 0x10
+_LARGEST_HEADER = 2**22
+_CONTINUATION = 0x10
 _OLD_MESSAGE, _MESSAGE, _ORDERED_MESSAGE = map(struct.Struct, ("<HHB3x", "<BHB", "<BHBH"))
 _INDEX_SETTINGS = {SINGLE: 0, IMPLICIT: 0, FIXED_ARRAY: 1, EXTENSIBLE_ARRAY: 5, BTREE_V2: 6}
 
@@ -65,45 +71,80 @@ class Blocks:
 
 @dataclass(frozen=True)
 class Layout:
-    index: int
     address: int
+    size: int
+    """The bytes of an element if there are chunks, and otherwise of all the data."""
+    steps: Shape = ()
+    index: int = BTREE_V1
     edges_unfiltered: bool = False
+    only_chunk: tuple[int, ...] = ()
+    """The size and filter mask of a single chunk that is filtered."""
 
 
-def read_layout(blocks: Blocks, header: int) -> Layout:
-    """The layout message of a chunked dataset."""
-    message = next(
-        (body for kind, _, _, body in messages(blocks, header) if kind == _LAYOUT), b"\0"
-    )
-    if message[0] == 3:
-        return Layout(BTREE_V1, int.from_bytes(message[3:11], "little"))
-    if message[0] not in (4, 5):
+def parse_layout(message: bytes) -> Layout:
+    """That of a contiguous or chunked dataset."""
+    if message[0] not in (3, 4, 5) or message[1] not in (1, 2):
         raise UnexpectedError
-    flags, rank, width = message[2:5]
-    index = message[5 + rank * width]
-    at = 6 + rank * width + _INDEX_SETTINGS[index] + (12 if flags & 2 else 0)
-    return Layout(index, int.from_bytes(message[at : at + 8], "little"), bool(flags & 1))
+    if message[1] == 1:
+        return Layout(*struct.unpack_from("<QQ", message, 2))
+    if message[0] == 3:
+        address, *steps, size = struct.unpack_from(f"<Q{message[2]}I", message, 3)
+        layout = Layout(address, size, tuple(steps))
+    else:
+        flags, rank, width = message[2:5]
+        end = 5 + rank * width
+        *steps, size = (
+            int.from_bytes(message[n : n + width], "little") for n in range(5, end, width)
+        )
+        only = struct.unpack_from("<QI", message, end + 1) if flags & 2 else ()
+        at = end + 1 + _INDEX_SETTINGS[message[end]] + 12 * bool(only)
+        (address,) = struct.unpack_from("<Q", message, at)
+        layout = Layout(address, size, tuple(steps), message[end], bool(flags & 1), only)
+    if min(layout.steps) < 1:
+        raise UnexpectedError
+    return layout
 
 
-def messages(blocks: Blocks, header: int) -> Iterator[tuple[int, int, int, bytes]]:
-    """Type, flags, creation order and body. HDF5 has opened this header, so it is sound."""
+def parse_space(message: bytes) -> tuple[Shape | None, Shape]:
+    """The shape, which is None for a null dataspace, and the shape that it may grow to."""
+    version, rank, flags, kind = message[:4]
+    lengths = struct.unpack_from(f"<{rank * (1 + (flags & 1))}Q", message, {1: 8, 2: 4}[version])
+    shape, largest = lengths[:rank], lengths[len(lengths) - rank :]
+    if rank > MAX_DIMENSIONS or any(map(int.__gt__, shape, largest)):
+        raise UnexpectedError
+    return None if version == kind == 2 else shape, largest
+
+
+def messages(blocks: Blocks, header: int) -> Iterator[Message]:
     start = blocks.one(header, 40)
-    if start[:4] == b"OHDR":
+    if start[:5] == b"OHDR\x02":
         settings = start[5]
         at = 6 + (16 if settings & 0x20 else 0) + (4 if settings & 0x10 else 0)
-        end = at + 2 ** (settings & 3)
-        waiting = [(header + end, int.from_bytes(start[at:end], "little"))]
+        first = at + 2 ** (settings & 3)
+        waiting = {header: first + int.from_bytes(start[at:first], "little") + 4}
         prefix, frame = _ORDERED_MESSAGE if settings & 4 else _MESSAGE, 4
+    elif start[0] == 1:
+        waiting = {header: 16 + int.from_bytes(start[8:12], "little")}
+        first, prefix, frame = 16, _OLD_MESSAGE, 0
     else:
-        waiting = [(header + 16, int.from_bytes(start[8:12], "little"))]
-        prefix, frame = _OLD_MESSAGE, 0
-    for block in waiting:
-        data, at = blocks.one(*block), 0
+        raise UnexpectedError
+    room = min(blocks.source.size, _LARGEST_HEADER)
+    while waiting:
+        address, length = waiting.popitem()
+        if (room := room - max(length, 16)) < 0:
+            raise UnexpectedError
+        data = (
+            blocks.checked(b"O", [(address, length - 4)])[0]
+            if frame
+            else blocks.one(address, length)
+        )
+        at, first = first, frame
         while at + prefix.size <= len(data):
             kind, size, flags, *order = prefix.unpack_from(data, at)
             at += prefix.size + size
+            if at > len(data):
+                raise UnexpectedError
             if kind == _CONTINUATION:
-                address, length = struct.unpack_from("<QQ", data, at - size)
-                waiting.append((address + frame, length - 2 * frame))
+                waiting.update([struct.unpack_from("<QQ", data, at - size)])
             elif kind:
                 yield kind, flags, sum(order), data[at - size : at]

@@ -3,17 +3,19 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from h5py import h5, h5d, h5g, h5l, h5o, h5p
+from h5py import h5, h5l, h5o, h5p
 
 from zchunkstore.core.errors import LimitExceededError, ZChunkStoreWarning
 from zchunkstore.core.limits import MAX_NESTING
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.virtual import safe_name
 from zchunkstore.formats.hdf5.attributes import SCALES, read_attributes
-from zchunkstore.formats.hdf5.files import File, Files, Identifier, address
+from zchunkstore.formats.hdf5.files import File, Files, Identifier
 from zchunkstore.formats.hdf5.inlining import text, without_references
+from zchunkstore.formats.hdf5.objects import Object
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.source_file import SourceFile
 
@@ -29,14 +31,20 @@ _LIBRARY_CLASSES = {
 
 @dataclass(eq=False)
 class Node:
-    file: File
-    id: Identifier
-    address: int
+    object: Object
     name: str
     path: str
     attributes: dict[str, Any]
     groups: list["Node"] = field(default_factory=list)
     datasets: list["Node"] = field(default_factory=list)
+
+    @property
+    def file(self) -> File:
+        return self.object.file
+
+    @property
+    def address(self) -> int:
+        return self.object.address
 
     @property
     def is_scale(self) -> bool:
@@ -65,36 +73,36 @@ class Tree(Files):
         self._aliases = 0
 
     def walk(self) -> Node:
-        root = self._node(self.main, self.main.root, address(self.main.root), "", "")
+        root = self._node(Object.opened(self.main, self.main.root), "", "")
         self._fill(root, [])
         return root
 
-    def _node(self, file: File, identifier: Identifier, at: int, name: str, path: str) -> Node:
-        known = self.nodes.get((file, at))
+    def _node(self, member: Object, name: str, path: str) -> Node:
+        known = self.nodes.get((member.file, member.address))
         self._aliases += known is not None
         if self._aliases > MAX_ALIASES:
             raise LimitExceededError(
                 f"its links give more than {MAX_ALIASES} further paths to the same objects. "
                 "Exclude the groups that hold them"
             )
-        attributes = known.attributes if known else read_attributes(file, identifier, at)
-        node = Node(file, identifier, at, name, path, attributes)
-        self.nodes.setdefault((file, at), node)
+        attributes = known.attributes if known else read_attributes(member)
+        node = Node(member, name, path, attributes)
+        self.nodes.setdefault((member.file, member.address), node)
         return node
 
     def _fill(self, group: Node, above: list[tuple[File, int]]) -> None:
         if len(above) > MAX_NESTING:
             raise LimitExceededError(f"groups may nest {MAX_NESTING} deep at most")
         above = [*above, (group.file, group.address)]
-        for link, kind, at in _links(group.id):
+        for link, kind, at in _links(group.object.id):
             name = text(link).removeprefix(_NOT_A_COORDINATE)
             path = f"{group.path}/{safe_name(name)}".lstrip("/")
             if kind == h5l.TYPE_HARD:
-                file, identifier = group.file, h5o.open(group.id, link)
+                member = Object(group.file, at, partial(h5o.open, group.object.id, link))
             elif self.options.excludes(path):
                 continue
-            elif found := self.follow(group.file, group.id, link):
-                (file, identifier), at = found, address(found[1])
+            elif found := self.follow(group.file, group.object.id, link):
+                member = Object.opened(*found)
             else:
                 warnings.warn(
                     f"{display(group.file.source.uri)}: the link {path} leads nowhere, "
@@ -103,16 +111,16 @@ class Tree(Files):
                     stacklevel=2,
                 )
                 continue
-            if isinstance(identifier, h5d.DatasetID):
-                group.datasets.append(self._node(file, identifier, at, name, path))
+            if member.is_dataset:
+                group.datasets.append(self._node(member, name, path))
             elif (
-                isinstance(identifier, h5g.GroupID)
-                and (file, at) not in above
+                member.is_group
+                and (member.file, member.address) not in above
                 and not self.options.excludes(path)
             ):
-                group.groups.append(self._node(file, identifier, at, name, path))
-        for member in group.groups:
-            self._fill(member, above)
+                group.groups.append(self._node(member, name, path))
+        for inner in group.groups:
+            self._fill(inner, above)
 
     def path_of(self, file: File, reference: Any) -> str:
         node = self.nodes.get((file, file.target(reference)))
