@@ -34,7 +34,7 @@ _OPENS_AN_OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*\{")
 
 
 def dataset_uri(location: Location) -> str:
-    """The URI of a dataset. One of its own documents, such as `zarr.json`, stands for the folder."""
+    """A dataset's URI. One of its own documents, such as `zarr.json`, stands for the folder."""
     name = os.fspath(location).partition("?")[0].rpartition("/")[2]
     if name in _OWN_DOCUMENTS:
         base, mark, query = to_uri(location).partition("?")
@@ -209,5 +209,5 @@ class Catalogue:
             inner = join_path(unquote(folder.rstrip("/").rpartition("/")[2]), inner)
             folder = parent(folder)
         raise UnsupportedFeatureError(
-            f"{self.name(path)} cannot be listed. Open its arrays by name, or consolidate its metadata"
+            f"{self.name(path)} cannot be listed. Consolidate its metadata, or name an array"
         )

@@ -1,4 +1,4 @@
-"""Writing the prototype's form: Zarr v2 with unversioned manifests, for readers that know no other."""
+"""Writing the prototype's form: Zarr v2 with unversioned manifests."""
 
 import base64
 import shutil
@@ -78,7 +78,7 @@ def _documents(dataset: VirtualDataset, uri: str) -> Json:
         with located(f"the array {path!r}"):
             documents[key] = _manifest(array.manifest, path, child(uri, key))
             complete = len(array.manifest.chunks.load()) == np.prod(metadata.grid)
-            documents[join_path(path, ".zarray")] = _zarray(metadata, complete)
+            documents[join_path(path, ".zarray")] = v2_array(metadata, complete)
         documents[join_path(path, ".zattrs")] = attributes
     return documents
 
@@ -114,7 +114,8 @@ def _manifest(manifest: Manifest, path: str, base: str) -> Json:
     return document
 
 
-def _zarray(array: ArrayMetadata, complete: bool) -> Json:
+def v2_array(array: ArrayMetadata, complete: bool) -> Json:
+    """The `.zarray` of an array, which is `complete` if no chunk is absent."""
     if is_variable_length(array.dtype) or is_machine_learning(array.dtype):
         raise _cannot_hold(f"the type {array.dtype}")
     codecs, order = [named(codec) for codec in array.codecs], "C"
@@ -142,7 +143,9 @@ def _fill(array: ArrayMetadata, stored: Any, complete: bool) -> Any:
     """xarray masks a v2 fill value, so none is given where it would only hide real values."""
     fill = np.asarray(array.fill_value, array.dtype)
     masked = array.attributes.get("_FillValue")
-    if complete and masked is not None and array.dtype.kind in "iuf" and np.size(masked) == 1:
+    if masked is not None and array.dtype.kind in "iuf" and np.size(masked) == 1:
+        if not complete and not np.array_equal(np.ravel(masked)[0], fill, equal_nan=True):
+            raise _cannot_hold("a _FillValue that is not the fill value of its absent chunks")
         return scalar_json(np.ravel(masked)[0], array.dtype)
     if masked is None and (complete or not any(fill.tobytes())):
         return None

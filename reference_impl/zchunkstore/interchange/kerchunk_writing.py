@@ -17,7 +17,7 @@ from zchunkstore.core.uris import child
 from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.datatypes import is_variable_length, scalar_json
 from zchunkstore.dataset.metadata import ArrayMetadata
-from zchunkstore.dataset.prototype import _zarray as v2_array
+from zchunkstore.dataset.prototype import v2_array
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
 from zchunkstore.formats.dimension_names import with_dimension_names
 from zchunkstore.interchange.exporting import references

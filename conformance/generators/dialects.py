@@ -1,0 +1,527 @@
+"""Cases for the five older forms."""
+
+import json
+import re
+import zlib
+from typing import Any
+
+import numpy as np
+
+from conformance.generators._core import (
+    BIG,
+    GROUP_V2,
+    MANIFEST,
+    accept_edits,
+    add_example,
+    blanked,
+    example_blocks,
+    keyed,
+    refuse_edits,
+    zarray,
+)  # fmt: skip
+from conformance.generators.kit import steps
+from conformance.generators.kit.files import (
+    REMOVE,
+    Files,
+    array_json,
+    edited,
+    packed_source,
+    without,
+)
+from conformance.generators.kit.suite import Added, Suite
+
+INVALID, UNSUPPORTED, BAD_KEY = "invalid-manifest", "unsupported-feature", "invalid-chunk-key"
+GIVEN = {"source": "${file}/data.bin"}
+ZARRAY = "d/v/.zarray"
+
+
+def generate(suite: Suite) -> None:
+    add_example(suite, "nasa", "DIA-004 DIA-011 DIA-012", "uint8")
+    add_example(suite, "sidecar", "DIA-013 DIA-014 DIA-015", "uint16")
+    _proposal(suite)
+    values = suite.values("grid", (4, 6))
+    base = suite.case(
+        "prototype",
+        "Keys start at the root.",
+        "DIA-001 DIA-007",
+        _prototype(values),
+        steps.read(values),
+    )
+    for add in (_keys, _sources, _consolidated, _hdf5zarr, _nasa, _sidecar):
+        add(suite, base, values)
+
+
+def _prototype(
+    values: Any, chunk_shape: Any = (2, 3), separator: str = ".", prefix: str = "v/", **members: Any
+) -> Files:
+    source, references = packed_source(keyed(values, chunk_shape, separator, prefix))
+    return {
+        "data.bin": source,
+        "d/.zgroup": GROUP_V2,
+        ZARRAY: zarray(values, chunk_shape, **members),
+        MANIFEST: references | {"source": {"uri": "../../data.bin", "array_name": "/v"}},
+    }
+
+
+def _proposal(suite: Suite) -> None:
+    ((labels, manifest),) = example_blocks("proposal")
+    manifest = json.loads(re.sub(r"https://[^/]+", "${other}", json.dumps(manifest)))
+    files = {labels["validate"]: manifest}
+    step = steps.validate(dataset="${file}/" + labels["validate"])
+    suite.case(
+        "example-proposal", "The proposal's manifest is valid by itself.", "DIA-001", files, step
+    )
+
+
+def _keys(suite: Suite, base: Added, values: Any) -> None:
+    for name, description, rules, files in [
+        ("keys-from-array", "Keys start at the array.", "DIA-001", _prototype(values, prefix="")),
+        (
+            "keys-nested",
+            "The layout is declared nested.",
+            "DIA-001",
+            _prototype(values, separator="/", dimension_separator="/"),
+        ),
+        (
+            "keys-nested-undeclared",
+            "Keys are nested, and no layout is declared.",
+            "DIA-003",
+            _prototype(values, separator="/"),
+        ),
+        (
+            "keys-nested-from-array",
+            "Nested keys start at the array.",
+            "DIA-003",
+            _prototype(values, separator="/", prefix=""),
+        ),
+        (
+            "root-above-location",
+            "The store's root is above the location.",
+            "DIA-002",
+            _prototype(values, prefix="d/v/"),
+        ),
+        (
+            "unchunked-usual-key",
+            "The only chunk has its usual key.",
+            "DIA-004",
+            _prototype(values, (4, 6)),
+        ),
+    ]:
+        suite.case(name, description, rules, files, *base.steps)
+    suite.case(
+        "array-opened-alone",
+        "The location is the array.",
+        "DIA-002",
+        base.files,
+        steps.read(values, path="", dataset="${file}/d/v"),
+    )
+    numbered = {
+        key.replace("d/v/", "d/0/"): file
+        for key, file in _prototype(values, separator="/", prefix="0/").items()
+    }
+    suite.case(
+        "array-named-0",
+        "The array's name looks like a coordinate.",
+        "DIA-001 DIA-002",
+        numbered,
+        steps.read(values, path="0"),
+    )
+    scalar = suite.values("scalar", ())
+    suite.case(
+        "scalar", "A scalar's key is 0.", "DIA-001", _prototype(scalar, ()), steps.read(scalar)
+    )
+    suite.case(
+        "absent-chunk",
+        "One chunk is not listed.",
+        "DIA-001",
+        edited(base.files, MANIFEST, ["v/0.0"], REMOVE),
+        steps.read(blanked(values, 0, np.s_[:2, :3])),
+    )
+    whole = _prototype(values, (4, 6))
+    whole = edited(
+        edited(whole, MANIFEST, ["v/0"], whole[MANIFEST]["v/0.0"]), MANIFEST, ["v/0.0"], REMOVE
+    )
+    case = suite.case(
+        "unchunked-key-0",
+        "The only chunk of a matrix has the key 0.",
+        "DIA-004",
+        whole,
+        *base.steps,
+    )
+    refuse_edits(
+        suite,
+        case,
+        MANIFEST,
+        [
+            (
+                "unchunked-both-keys",
+                "It has its usual key too.",
+                "DIA-004",
+                "duplicate-key",
+                ["v/0.0"],
+                whole[MANIFEST]["v/0"],
+            )
+        ],
+    )
+    reference = base.files[MANIFEST]["v/0.1"]
+    refuse_edits(suite, base, MANIFEST, [
+        ("key-outside-grid", "A key lies outside the grid.", "DIA-005", BAD_KEY, ["v/2.0"], reference),
+        ("key-of-other-array", "A key has another array's path.", "DIA-005", BAD_KEY, ["w/0.1"], reference),
+        ("key-without-prefix", "One key lacks the others' prefix.", "DIA-001 DIA-005", BAD_KEY, ["0.1"], reference),
+        ("key-0-in-larger-grid", "The key 0, in a grid of four.", "DIA-004 DIA-005", BAD_KEY, ["v/0"], reference),
+        ("keys-both-spellings", "One key is nested.", "DIA-003", "layout-ambiguous", ["v/0/1"], reference),
+        ("reference-no-size", "A reference has no size.", "DIA-006", INVALID, ["v/0.1", "size"], REMOVE),
+        ("reference-negative", "An offset is negative.", "DIA-006", INVALID, ["v/0.1", "offset"], -3),
+        ("reference-array", "A reference is an array.", "DIA-006", INVALID, ["v/0.1"], [18, 12]),
+        ("reference-with-source", "A reference names a source.", "DIA-006", UNSUPPORTED, ["v/0.1", "source"], 0),
+        ("reference-with-unknown", "A reference has a filter mask.", "DIA-006", UNSUPPORTED, ["v/0.1", "filter_mask"], 1),
+    ])  # fmt: skip
+    other = _prototype(values, prefix="w/")
+    suite.refusal(
+        "manifest-of-other-array",
+        "All keys have another array's path.",
+        "DIA-002 DIA-005",
+        base,
+        BAD_KEY,
+        other,
+        difference="Every key has the other prefix.",
+    )
+    declared = suite.case(
+        "keys-flat-declared",
+        "The layout is declared flat.",
+        "DIA-001",
+        _prototype(values, dimension_separator="."),
+        *base.steps,
+    )
+    refuse_edits(
+        suite,
+        declared,
+        ZARRAY,
+        [
+            (
+                "keys-against-layout",
+                "It is declared nested.",
+                "DIA-005",
+                BAD_KEY,
+                ["dimension_separator"],
+                "/",
+            )
+        ],
+    )
+    unwritten = without(_prototype(values, fill_value=4), "data.bin")
+    for name, files in {
+        "no-manifest": without(unwritten, MANIFEST),
+        "empty-manifest": unwritten | {MANIFEST: {}},
+    }.items():
+        suite.case(
+            f"unwritten-{name}",
+            "The array was never written.",
+            "DIA-008",
+            files,
+            steps.read(np.full_like(values, 4)),
+        )
+
+
+def _sources(suite: Suite, base: Added, values: Any) -> None:
+    uri, data = ["source", "uri"], base.files["data.bin"]
+    accept_edits(suite, base, MANIFEST, [
+        ("source-url", "The URI is absolute.", "DIA-007", uri, "${file}/data.bin"),
+        ("source-other-members", "The source has members of its own.", "DIA-007", ["source", "created"], "2020"),
+    ])  # fmt: skip
+    files = edited(without(base.files, "data.bin"), MANIFEST, uri, "${dir}/50%41 b.bin") | {
+        "50%41 b.bin": data
+    }
+    suite.case("source-plain-path", "A path is not percent-encoded.", "DIA-007", files, *base.steps)
+    stale = edited(base.files, MANIFEST, uri, "../../old.bin") | {"old.bin": bytes(len(data))}
+    suite.case(
+        "callers-file-wins",
+        "The URI names another file.",
+        "DIA-007",
+        stale,
+        steps.read(values, options=GIVEN),
+    )
+    for name, path, value in [
+        ("absent", ["source"], REMOVE),
+        ("empty", uri, ""),
+        ("null", uri, None),
+    ]:
+        files = edited(base.files, MANIFEST, path, value)
+        case = suite.case(
+            f"source-{name}",
+            f"The URI is {name}; the caller has the file.",
+            "DIA-007",
+            files,
+            steps.read(values, options=GIVEN),
+        )
+        suite.case(
+            f"source-{name}-required",
+            "The caller has none.",
+            "DIA-007",
+            files,
+            steps.fails(base.steps[0], "source-required"),
+            twin=case,
+        )
+    refuse_edits(
+        suite,
+        base,
+        MANIFEST,
+        [
+            (
+                "source-string",
+                "The source is a string.",
+                "DIA-007",
+                INVALID,
+                ["source"],
+                "../../data.bin",
+            )
+        ],
+    )
+
+
+def _inside(files: Files) -> dict[str, Any]:
+    return {key.removeprefix("d/"): file for key, file in files.items() if key.startswith("d/")}
+
+
+def _consolidated(suite: Suite, base: Added, values: Any) -> None:
+    inner = _inside(base.files) | {"w/.zarray": zarray(values, (2, 3), fill_value=4)}
+    files = {
+        "data.bin": base.files["data.bin"],
+        "d/.zmetadata": {"zarr_consolidated_format": 1, "metadata": inner},
+    }
+    case = suite.case("consolidated", "Only .zmetadata exists.", "DIA-009", files, *base.steps)
+    suite.case(
+        "consolidated-over-http",
+        "It is fetched over HTTP.",
+        "DIA-009",
+        files,
+        steps.read(values, dataset=steps.REMOTE),
+    )
+    suite.case(
+        "consolidated-wins",
+        "A manifest file says otherwise.",
+        "DIA-009",
+        base.files | files | {MANIFEST: {}},
+        *base.steps,
+    )
+    suite.case(
+        "consolidated-unwritten",
+        "An array in it has no manifest.",
+        "DIA-008",
+        files,
+        steps.read(np.full_like(values, 4), path="w"),
+    )
+    refuse_edits(
+        suite,
+        case,
+        "d/.zmetadata",
+        [
+            (
+                "consolidated-bad-key",
+                "A key lies outside the grid.",
+                "DIA-005 DIA-009",
+                BAD_KEY,
+                ["metadata", "v/.zchunkstore", "v/5.5"],
+                {"offset": 3, "size": 12},
+            )
+        ],
+    )
+
+
+def _hdf5zarr(suite: Suite, base: Added, values: Any) -> None:
+    strings = {
+        "d/s/.zarray": zarray(
+            np.zeros(2, object), (2,), filters=[{"id": "VLenHDF5String"}], fill_value=None
+        ),
+        "d/s/.zchunkstore": {
+            "s/0": {"offset": 0, "size": 32, "gcol_offsets": {"2048": [16, 4096]}},
+            "source": {"uri": "../../data.bin", "type": "vlen"},
+        },
+        "d/.zrefstore": {"800": "/v"},
+    }
+    case = suite.case(
+        "hdf5zarr-plain-array",
+        "A plain array lies beside one of strings.",
+        "DIA-010",
+        base.files | strings,
+        *base.steps,
+    )
+    suite.case(
+        "hdf5zarr-children",
+        "Both arrays are listed.",
+        "DIA-010",
+        case.files,
+        steps.describe({"children": ["s", "v"]}, ""),
+    )
+    suite.case(
+        "hdf5zarr-strings",
+        "The strings are refused.",
+        "DIA-010",
+        case.files,
+        steps.fails(steps.read(values, path="s"), UNSUPPORTED),
+        twin=case,
+    )
+    refuse_edits(suite, base, MANIFEST, [
+        ("hdf5zarr-vlen-source", "The source's type is vlen.", "DIA-010", UNSUPPORTED, ["source", "type"], "vlen"),
+        ("hdf5zarr-heap-offsets", "A reference has gcol_offsets.", "DIA-010", UNSUPPORTED, ["v/1.1", "gcol_offsets"], {}),
+    ])  # fmt: skip
+
+
+def _nasa(suite: Suite, base: Added, values: Any) -> None:
+    name = "granule.zarr.json"
+    made = _prototype(values, prefix="")
+    files = {
+        "data.bin": made["data.bin"],
+        name: _inside(edited(made, MANIFEST, ["source"], REMOVE)),
+    }
+    opened = {"dataset": "${file}/" + name}
+    case = suite.case(
+        "nasa",
+        "One document holds everything.",
+        "DIA-011 DIA-012",
+        files,
+        steps.read(values, options=GIVEN, **opened),
+    )
+    suite.case(
+        "nasa-over-http",
+        "It is fetched over HTTP.",
+        "DIA-011",
+        files,
+        steps.read(values, dataset="${http}/" + name, options={"source": "${http}/data.bin"}),
+    )
+    suite.case(
+        "nasa-needs-source",
+        "The caller gives no file.",
+        "DIA-007",
+        files,
+        steps.fails(steps.read(values, **opened), "source-required"),
+        twin=case,
+    )
+    accept_edits(suite, case, name, [
+        ("nasa-no-root-group", "There is no .zgroup.", "DIA-011", [".zgroup"], REMOVE),
+        ("nasa-no-compressor", "There is no compressor member.", "DIA-011", ["v/.zarray", "compressor"], REMOVE),
+        ("nasa-no-filters", "There is no filters member.", "DIA-011", ["v/.zarray", "filters"], REMOVE),
+    ])  # fmt: skip
+    for label, manifest in {"null": None, "absent": REMOVE}.items():
+        unwritten = edited(files, name, ["v/.zchunkstore"], manifest)
+        suite.case(
+            f"nasa-{label}-manifest",
+            f"The manifest is {label}.",
+            "DIA-008",
+            unwritten,
+            steps.read(np.zeros_like(values), **opened),
+        )
+    deep = {f"a/b/{key}": file for key, file in files[name].items() if key != ".zgroup"} | {
+        "a/.zattrs": {"title": "A"}
+    }
+    suite.case(
+        "nasa-implied-groups", "Groups have no .zgroup.", "DIA-011", files | {name: deep},
+        steps.describe({"children": ["b"], "attributes": {"title": "A"}}, "a", **opened), steps.read(values, path="a/b/v", options=GIVEN, **opened),
+    )  # fmt: skip
+    suite.refusal(
+        "nasa-no-metadata",
+        "The file holds no Zarr metadata.",
+        "DIA-011",
+        case,
+        "node-not-found",
+        files | {name: '{"title": "A"}'},
+    )
+    refuse_edits(
+        suite,
+        case,
+        name,
+        [
+            (
+                "nasa-bad-key",
+                "A key lies outside the grid.",
+                "DIA-005 DIA-012",
+                BAD_KEY,
+                ["v/.zchunkstore", "0.2"],
+                {"offset": 3, "size": 12},
+            )
+        ],
+    )
+
+
+def _sidecar(suite: Suite, base: Added, values: Any) -> None:
+    name = "data.bin.zchunkstore"
+    read = steps.read(values, path="0", dataset="${file}/" + name)
+
+    def sidecar(chunks: Files, metadata: Files) -> Files:
+        source, references = packed_source(chunks)
+        return {"data.bin": source, name: metadata | references}
+
+    files = sidecar(
+        keyed(values, (2, 3), ".", "0/"), {".zgroup": GROUP_V2, "0/.zarray": zarray(values, (2, 3))}
+    )
+    case = suite.case(
+        "sidecar-v2", "References lie beside Zarr v2 metadata.", "DIA-013 DIA-014", files, read
+    )
+    suite.case(
+        "sidecar-over-http",
+        "The source is found by its URL.",
+        "DIA-014",
+        files,
+        steps.read(values, path="0", dataset="${http}/" + name),
+    )
+    moved = files | {"data.bin": bytes(len(files["data.bin"])), "b.bin": files["data.bin"]}
+    suite.case(
+        "sidecar-callers-file",
+        "The caller's file wins.",
+        "DIA-014",
+        moved,
+        steps.read(
+            values, path="0", dataset="${file}/" + name, options={"source": "${file}/b.bin"}
+        ),
+    )
+    suite.refusal(
+        "sidecar-alone",
+        "The file that it is named after is missing.",
+        "DIA-014",
+        case,
+        "source-missing",
+        without(files, "data.bin"),
+    )
+    refuse_edits(suite, case, name, [
+        ("sidecar-stray-reference", "A reference lies below no array.", "DIA-013", BAD_KEY, ["1/0.0"], {"offset": 3, "size": 12}),
+        ("sidecar-bad-key", "A key lies outside the grid.", "DIA-005 DIA-013", BAD_KEY, ["0/0.2"], {"offset": 3, "size": 12}),
+    ])  # fmt: skip
+    small = values[::2, ::2]
+    levels = sidecar(
+        keyed(values, (2, 3), ".", "1/") | keyed(small, (2, 3), ".", "10/"),
+        {"1/.zarray": zarray(values, (2, 3)), "10/.zarray": zarray(small, (2, 3))},
+    )
+    suite.case(
+        "sidecar-two-levels",
+        "One array's name starts with the other's.",
+        "DIA-013",
+        levels,
+        *(
+            steps.read(v, path=p, dataset="${file}/" + name)
+            for p, v in [("1", values), ("10", small)]
+        ),
+    )
+    turned = {"name": "transpose", "configuration": {"order": [1, 0]}}
+    for label, codecs, encode in [
+        ("no-codecs", [], bytes),
+        (
+            "compressor-only",
+            [{"name": "numcodecs.zlib", "configuration": {"level": 1}}],
+            lambda data: zlib.compress(data, 0),
+        ),
+        (
+            "transpose-only",
+            [turned],
+            lambda data: np.frombuffer(data, "<i2").reshape(2, 3).T.tobytes(),
+        ),
+        ("big-endian", [BIG], lambda data: np.frombuffer(data, "<i2").byteswap().tobytes()),
+    ]:
+        array = array_json(values.shape, "int16", (2, 3), codecs=codecs)
+        del array["zchunkstore"]
+        chunks = {key: encode(data) for key, data in keyed(values, (2, 3), "/", "0/c/").items()}
+        suite.case(
+            f"sidecar-v3-{label}",
+            f"The codecs are {[c['name'] for c in codecs]}.",
+            "DIA-013 DIA-015",
+            sidecar(chunks, {"0/zarr.json": array}),
+            read,
+        )
