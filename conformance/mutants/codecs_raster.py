@@ -16,7 +16,13 @@ MUTANTS = [
         "runlen=0",
     ),
     Mutant("RAS-002", "differences run across samples", TIFF, "(bits, axis=1,", "(bits, axis=2,"),
-    Mutant("RAS-002", "floats are swapped first", TIFF, 'order = "=" if', 'order = ">" if'),
+    Mutant(
+        "RAS-002",
+        "floats are swapped first",
+        TIFF,
+        '"=" if self.predictor',
+        '">" if self.predictor',
+    ),
     Mutant(
         "RAS-003",
         "a short strip is padded",

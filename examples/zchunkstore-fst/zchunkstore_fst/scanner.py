@@ -34,7 +34,8 @@ _COORDINATES = {"time": {"units": "seconds since 1970-01-01"}}
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     if file.head[8:16] != b"XDF0STDR":
         raise UnreferenceableError("RSF and sequential files are not read. Copy it with editfst")
-    variables, seen = defaultdict(list), Counter[Any]()
+    variables: dict[Any, list[Header]] = defaultdict(list)
+    seen: Counter[Any] = Counter()
     for header in _headers(file):
         kind, header["place"] = _place(header)
         shape = (header["nk"], header["nj"], header["ni"])[header["nk"] == 1 :]
@@ -46,7 +47,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
         seen[cell] += 1
     builder = _Builder(file)
     for (identity, _, _), headers in variables.items():
-        builder.add(headers, *identity[:2], identity[3])
+        builder.add(headers, identity[0], identity[1], identity[3])
     return builder.dataset
 
 
@@ -73,7 +74,7 @@ def _place(header: Header) -> tuple[Any, dict[str, float]]:
 
     if header["nomvar"] in _DESCRIPTORS:
         return (header["ip1"], header["ip2"]), {}
-    place = {}
+    place: dict[str, float] = {}
     with LIBRMN:
         if header["datev"]:
             day, clock = rmn.newdate(rmn.NEWDATE_STAMP2PRINT, header["datev"])

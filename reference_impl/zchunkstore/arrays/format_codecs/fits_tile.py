@@ -46,8 +46,10 @@ class Tiles(ArrayCodec):
         self.dither = DITHERS.index(configuration.get("dither", DITHERS[0]))
         if self.algorithm not in ALGORITHMS or spec.dtype.kind not in "iuf":
             raise ValueError("its algorithm or data type is not known")
-        step = configuration.get("tile_shape", spec.shape)
+        step = configuration.get("tile_shape") or list(map(int, spec.shape))
         self.step: Shape = (*[1] * (len(spec.shape) - len(step)), *step)
+        if any(type(length) is not int or length < 1 for length in self.step):
+            raise ValueError("a tile's lengths are whole numbers from 1 up")
         self.grid = grid_shape(spec.shape, self.step)
         self.tiles = None
         if "tiles" in configuration:

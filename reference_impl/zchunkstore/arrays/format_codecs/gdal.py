@@ -55,7 +55,9 @@ class Converted(ArrayCodec):
     def _scaled(self, raw: Values) -> Values:
         if "scale" not in self.configuration:
             return raw
-        working = np.result_type(np.float32, self.spec.dtype)
+        # GDAL works in float32, unless the band's values or the source's integers do not fit.
+        integers = self.stored if self.stored.kind in "iu" else np.float32
+        working = np.result_type(np.float32, self.spec.dtype, integers)
         scale, offset = self.configuration["scale"], self.configuration["offset"]
         with np.errstate(all="ignore"):
             wide = raw.astype(working).astype(np.float64)

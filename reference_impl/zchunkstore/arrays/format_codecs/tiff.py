@@ -121,7 +121,7 @@ class Segment(ArrayCodec):
             return self._fields(data)
         if bits == 8 * dtype.itemsize:
             # The floating-point predictor stores bytes in an order of its own.
-            order = "=" if self.predictor in _FLOATING_PREDICTORS else self.order
+            order: Any = "=" if self.predictor in _FLOATING_PREDICTORS else self.order
             return np.frombuffer(data, dtype.newbyteorder(order), len(data) // dtype.itemsize)
         if dtype.kind == "c":
             halves = np.frombuffer(data, f"{self.order}i{bits // 16}", len(data) // (bits // 8) * 2)

@@ -145,8 +145,9 @@ def metadata_items(element: Element) -> dict[str, Any]:
 def band_attributes(band: Band) -> dict[str, Any]:
     found = metadata_items(band.element)
     for tag, name, kind in (
-        ("Description", "long_name", str), ("UnitType", "units", str), ("Scale", "scale_factor", float),
-        ("Offset", "add_offset", float), ("ColorInterp", "color_interpretation", str),
+        ("Description", "long_name", str), ("UnitType", "units", str),
+        ("Scale", "scale_factor", float), ("Offset", "add_offset", float),
+        ("ColorInterp", "color_interpretation", str),
     ):  # fmt: skip
         if value := text(band.element, tag):
             found[name] = kind(value)
