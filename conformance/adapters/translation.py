@@ -6,8 +6,9 @@ is handed over as it stands, so that each pass and each failure is the library's
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.error import HTTPError
@@ -24,6 +25,9 @@ RULES = [
     "INT-01[0-356]",
 ]  # fmt: skip
 """The rules that are left to the library. The others are about documents that it never sees."""
+
+
+_OPENER = build_opener(ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def groups_above(arrays: dict[str, Array]) -> list[str]:
 
 def document(url: str) -> Any:
     try:
-        with build_opener(ProxyHandler({})).open(url, timeout=5) as response:
+        with _OPENER.open(url, timeout=5) as response:
             return json.loads(response.read())
     except OSError as error:
         if isinstance(error, HTTPError) and error.code != 404:
@@ -78,7 +82,7 @@ def arrays_of(request: Json) -> dict[str, Array]:
         folder = f"{request['dataset'].rstrip('/')}/{quote(path)}".rstrip("/")
         if (manifest := document(f"{folder}/.zchunkstore")) is not None:
             try:
-                arrays[path] = _array(folder, manifest)
+                arrays[path] = _array(folder, manifest, partial(_touches, request, path))
             except (LookupError, TypeError, ValueError, AttributeError):
                 raise Unsupported("the manifest does not translate into references") from None
     if not arrays:
@@ -97,7 +101,15 @@ def _paths(request: Json) -> Iterator[str]:
     yield from {"/".join(key[:depth]) for key in names for depth in range(len(key) + 1)}
 
 
-def _array(folder: str, manifest: Json) -> Array:
+def _touches(request: Json, path: str, array: Array, chunk: str) -> bool:
+    if request["op"] not in ("get", "get_many", "size"):
+        return True
+    return any(
+        item["key"] == array.store_key(path, chunk) for item in request.get("items", [request])
+    )
+
+
+def _array(folder: str, manifest: Json, touched: Callable[[Array, str], bool]) -> Array:
     metadata = document(f"{folder}/zarr.json")
     if metadata is None or manifest.keys() - {"zchunkstore", "sources", "chunks", "revision"}:
         raise Unsupported("only plain manifests of Zarr v3 arrays are translated")
@@ -105,6 +117,12 @@ def _array(folder: str, manifest: Json) -> Array:
     urls = dict(enumerate(urljoin(f"{folder}/", s["uri"]) for s in manifest.get("sources", ())))
     chunks: dict[str, Reference | bytes] = {}
     for key, entry in manifest["chunks"].items():
+        if "/" in key:
+            raise Unsupported("a store's key would hide that this one is misspelled")
+        # One entry that a library cannot hold would otherwise fail every case of its array.
+        awkward = "stride" in entry or entry.get("size") == 0 or entry.get("data") == ""
+        if awkward and not touched(Array(metadata, chunks), key):
+            continue
         if entry.keys() == {"data"}:
             chunks[key] = base64.b64decode(entry["data"], validate=True)
         elif entry.keys() - {"source"} == {"offset", "size"}:

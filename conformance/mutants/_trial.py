@@ -1,6 +1,5 @@
 """Running cases against a changed library, in a child of a process that has loaded the rest."""
 
-import json
 import multiprocessing
 import os
 import signal
@@ -16,7 +15,7 @@ from types import CodeType
 from typing import Any
 
 from conformance.mutants import LIBRARY
-from zchunkstore_conformance.adapting import answer
+from zchunkstore_conformance.adapting import answer, strict_json
 from zchunkstore_conformance.cases import Case
 from zchunkstore_conformance.execution import Outcome, run_case
 from zchunkstore_conformance.process import AdapterError, Identity
@@ -50,7 +49,7 @@ class _LoadedAdapter:
             raise AdapterError(f"no answer within {SECONDS_A_REPLY} s") from None
         finally:
             signal.alarm(0)
-        return dict(json.loads(json.dumps(reply)))
+        return dict(strict_json(reply))
 
 
 def _compiled(text: str, path: Path) -> CodeType:

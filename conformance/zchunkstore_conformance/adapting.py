@@ -48,7 +48,12 @@ def serve(operations: Mapping[str, Operation], error_code: ErrorCode) -> None:
                 reply = answer(request, operations, error_code)
             except (ValueError, TypeError, KeyError):
                 reply = {"id": None, "crash": "a request is a JSON object with `id` and `op`"}
-            print(json.dumps(reply), file=replies, flush=True)
+            print(json.dumps(strict_json(reply)), file=replies, flush=True)
+
+
+def strict_json(value: Any) -> Any:
+    """`value` with NaN and the infinities as strings, since JSON has no such numbers."""
+    return json.loads(json.dumps(value), parse_constant=str)
 
 
 def encode_bytes(data: bytes | bytearray | memoryview | None) -> str | None:

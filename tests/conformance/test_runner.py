@@ -136,7 +136,7 @@ def test_reports_keep_an_adapters_text_as_text(run, tmp_path):
     assert matrix.read_bytes() == page.read_bytes()
     text = page.read_text(encoding="utf-8")
     assert "&lt;script&gt;" in text and "<script" not in text and "<i>" not in text
-    assert "2 refuses, 1 other error" in text
+    assert "2 refuses, 1 other error" in " ".join(text.split())
 
 
 def test_export(fixtures, tmp_path):

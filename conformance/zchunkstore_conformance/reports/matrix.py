@@ -72,7 +72,9 @@ def _is_fault(case: Json) -> bool:
 
 def _cell(cases: Sequence[Json], explained: bool) -> str:
     colour = next((STANDINGS[name][1] for name in tally(cases)), "none")
-    text = tally_text(cases)
+    text = ", ".join(
+        part.replace(" ", "\N{NO-BREAK SPACE}") for part in tally_text(cases).split(", ")
+    )
     faults = sorted(filter(_is_fault, cases), key=lambda case: [*STANDINGS].index(standing(case)))
     if explained and faults:
         shown = "".join(
