@@ -82,7 +82,7 @@ class Pipeline:
             KeyError,
             IndexError,
             AttributeError,
-            OverflowError,
+            ArithmeticError,
         ) as error:
             names = [codec.get("name") for codec in codecs]
             raise InvalidMetadataError(f"the codecs {names} are not valid: {error!r}") from error
