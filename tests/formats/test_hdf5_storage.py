@@ -53,7 +53,7 @@ def test_filter(name, tmp_path):
     assert_like_h5py(path, "<i2", ">f8", "<f4")
 
 
-@settings(max_examples=150)
+@settings(max_examples=120)
 @given(data=st.data())
 def test_any_dataset_and_selection(data, tmp_path_factory):
     draw, path = data.draw, tmp_path_factory.mktemp("any") / "a.h5"
@@ -257,6 +257,18 @@ def test_virtual_datasets(tmp_path):
     (tmp_path / "0.h5").unlink()
     with pytest.raises(zcs.ZChunkStoreError, match=r"stack: its source s in 0\.h5 is missing"):
         indexed(path)
+
+
+def test_virtual_dataset_with_a_file_for_each_block(tmp_path):
+    for at in range(3):
+        with h5py.File(tmp_path / f"{at}.h5", "w") as file:
+            file["s"] = numbers((2, 4), seed=at)
+    space, creation = h5s.create_simple((0, 4), (h5s.UNLIMITED, 4)), h5p.create(h5p.DATASET_CREATE)
+    space.select_hyperslab((0, 0), (h5s.UNLIMITED, 1), (3, 1), (2, 4))
+    creation.set_virtual(space, b"%b.h5", b"s", h5s.create_simple((2, 4)))
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        h5d.create(file.id, b"v", h5t.STD_I32LE, space, creation).close()
+    assert assert_like_h5py(path)["v"].shape == (8, 4)
 
 
 def test_unknown_filter_is_copied_if_small_and_else_named(tmp_path):

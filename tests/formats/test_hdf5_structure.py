@@ -96,6 +96,21 @@ def test_large_text_is_named_unless_excluded(path):
     assert_like_h5py(path, exclude=["g/notes"])
 
 
+@pytest.mark.parametrize("place", ["attribute", "contiguous", "chunked"])
+def test_a_damaged_heap_is_refused(place, path):
+    with h5py.File(path, "w") as file:
+        if place == "attribute":
+            file.attrs["words"] = ["", "a", "b"]
+        else:
+            file.create_dataset("words", data=["", "a", "b"], shuffle=place == "chunked")
+    data = bytearray(path.read_bytes())
+    start = data.index(b"GCOL") + 16
+    data[start : start + 16] = bytes(16)
+    path.write_bytes(data)
+    with pytest.raises(zcs.ZChunkStoreError, match="damaged: a heap"):
+        indexed(path)
+
+
 def test_attributes(path):
     given = {
         "text": "é", "fixed": np.bytes_("ab"), "texts": ["a", "b"], "flag": True, "big": 2**64 - 1,

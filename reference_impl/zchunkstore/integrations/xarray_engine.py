@@ -92,12 +92,11 @@ def decoded_dataset(
 
     from zchunkstore.integrations.xarray_variables import assemble, group_attributes, raw_variables
 
-    dataset = assemble(
+    return assemble(
         *decode_cf_variables(
             raw_variables(node), group_attributes(node), drop_variables=drop_variables, **decoders
         )
     )
-    return dataset
 
 
 def _open(location: Any, group: str | None, **access: Any) -> "Group | Array":

@@ -3,7 +3,7 @@
 import base64
 import struct
 from collections.abc import Collection, Mapping
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote
 
 import numpy as np
@@ -20,6 +20,9 @@ with needs_extra("xarray"):
     import xarray
     from xarray.backends import BackendArray
     from xarray.core import indexing
+
+if TYPE_CHECKING:
+    Variable = xarray.Variable[Any, Any, Any]
 
 BARE_ARRAY = "data"
 """The name of the variable where a dataset is one array."""
@@ -74,7 +77,7 @@ class _LazyValues(BackendArray):
         return values
 
 
-def raw_variable(source: "Array | Reader | Readable") -> xarray.Variable:
+def raw_variable(source: "Array | Reader | Readable") -> "Variable":
     """A lazy variable with the stored values, and attributes ready for CF decoding."""
     metadata = source.metadata
     dims, attrs = dimension_names(metadata), raw_attributes(metadata)
@@ -103,7 +106,7 @@ def _holds_inline_text(array: Array) -> bool:
     )
 
 
-def raw_variables(node: Group | Array, drop: Collection[str] = ()) -> dict[str, xarray.Variable]:
+def raw_variables(node: Group | Array, drop: Collection[str] = ()) -> dict[str, "Variable"]:
     """The arrays directly in a group, by the names that they had in their file."""
     members = {BARE_ARRAY: node} if isinstance(node, Array) else node
     named = ((original_name(name), member) for name, member in members.items())
@@ -120,7 +123,7 @@ def raw_dataset(node: Group | Array, drop: Collection[str] = ()) -> xarray.Datas
 
 
 def assemble(
-    variables: Mapping[Any, xarray.Variable],
+    variables: Mapping[Any, "Variable"],
     attrs: Mapping[Any, Any],
     coordinates: Collection[Any] = (),
 ) -> xarray.Dataset:

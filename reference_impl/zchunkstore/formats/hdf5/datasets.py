@@ -10,17 +10,19 @@ from typing import Any
 import numpy as np
 from h5py import h5d, h5t
 
+from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.table import ChunkTable
+from zchunkstore.dataset.datatypes import element_codec
 from zchunkstore.dataset.virtual import VirtualArray
-from zchunkstore.formats.building import chunked, contiguous
+from zchunkstore.formats.building import INLINE_LIMIT, chunked, contiguous
 from zchunkstore.formats.hdf5.chunks import Chunking, list_chunks
 from zchunkstore.formats.hdf5.elements import Element, describe_element, type_attributes
 from zchunkstore.formats.hdf5.files import Identifier
-from zchunkstore.formats.hdf5.inlining import IrregularError, inlined, text
+from zchunkstore.formats.hdf5.inlining import IrregularError, inlined, text, too_large
 from zchunkstore.formats.hdf5.objects import Object
 from zchunkstore.formats.hdf5.structures import UNDEFINED
 from zchunkstore.formats.hdf5.tree import Tree
@@ -31,6 +33,7 @@ from zchunkstore.formats.windows import unwritten
 
 _VIRTUAL_DEPTH = 8
 _KINDS_REMEMBERED = 512
+_POINTER = np.dtype("V16")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class _Kind:
 _kinds: dict[Any, _Kind] = {}
 
 
+def _filters(settings: Identifier) -> list[Filter]:
+    found = (settings.get_filter(at) for at in range(settings.get_nfilters()))
+    return [Filter(number, values, text(name)) for number, _, values, name in found]
+
+
 def _kind(dataset: Object) -> _Kind:
     """h5py is asked once for each kind, because its calls cost more than all the rest."""
     likeness = dataset.likeness
@@ -53,9 +61,8 @@ def _kind(dataset: Object) -> _Kind:
         return known
     stored, settings = dataset.id.get_type(), dataset.id.get_create_plist()
     element = describe_element(stored)
-    found = (settings.get_filter(at) for at in range(settings.get_nfilters()))
-    filters = [Filter(number, values, text(name)) for number, _, values, name in found]
-    kind = _Kind(element, type_attributes(stored), _fill_value(settings, element), filters)
+    fill = _fill_value(settings, element)
+    kind = _Kind(element, type_attributes(stored), fill, _filters(settings))
     if len(_kinds) >= _KINDS_REMEMBERED:
         _kinds.clear()
     if likeness is not None:
@@ -78,11 +85,31 @@ class Describer:
                 raise  # HDF5 gives fill values for files that it does not find
             if settings.get_nfilters():
                 _load_plugins()
+            self._check_heap(dataset, settings, str(error))
             array = inlined(dataset.id, str(error), partial(self.tree.path_of, dataset.file))
             attrs = type_attributes(dataset.id.get_type())
         if attrs:
             array = replace(array, metadata=replace(array.metadata, attributes=attrs))
         return array
+
+    def _check_heap(self, dataset: Object, settings: Identifier, why: str) -> None:
+        """Before HDF5 reads values of any length, see that they are small and their heap sound."""
+        count, heaps = math.prod(dataset.space[0] or ()), dataset.file.heaps
+        if not (heaps and dataset.varies_in_length and count <= INLINE_LIMIT // 4):
+            return
+        kind = _Kind(Element(_POINTER, [element_codec(_POINTER)]), {}, None, _filters(settings))
+        if (pointers := dataset.compact_data) is None:
+            try:
+                array = self._referenced(dataset, kind, 0)
+            except UnreferenceableError:
+                return
+            reader = Reader(
+                dataset.file.source.fetcher, "a dataset", array.metadata, array.manifest
+            )
+            pointers = np.asarray(reader.read()).tobytes()
+        if np.frombuffer(pointers, "<u4")[::4].sum() > INLINE_LIMIT:
+            raise too_large(why)
+        heaps.objects(pointers, 0)
 
     def _referenced(self, dataset: Object, kind: _Kind, depth: int) -> VirtualArray:
         (shape, _), layout, dtype = dataset.space, dataset.layout, kind.element.dtype

@@ -5,6 +5,8 @@ from functools import lru_cache
 
 from numcodecs.jenkins import jenkins_lookup3
 
+from zchunkstore.core.errors import MalformedSourceError
+from zchunkstore.core.limits import MAX_DOCUMENT_BYTES
 from zchunkstore.formats.hdf5.structures import UNDEFINED, Blocks, UnexpectedError
 
 _FRACTAL_HEADER = struct.Struct("<7xHB100xHQQH2xQH")
@@ -49,21 +51,31 @@ class GlobalHeaps:
 
     def objects(self, pointers: bytes, item_size: int) -> list[bytes]:
         """What each (length, collection, index) points to."""
-        return [
-            self._collection(address)[index][: length * item_size] if length else b""
-            for length, address, index in struct.iter_unpack("<IQI", pointers)
-        ]
+        try:
+            return [
+                self._collection(address)[index][: length * item_size] if length else b""
+                for length, address, index in struct.iter_unpack("<IQI", pointers)
+            ]
+        except (KeyError, UnexpectedError):
+            # HDF5 must not be asked instead: on some damaged heaps it never returns.
+            raise MalformedSourceError(
+                "it is damaged: a heap of variable-length values does not add up. Get a whole copy"
+            ) from None
 
 
 def _read_collection(blocks: Blocks, address: int) -> dict[int, bytes]:
-    signature, size = struct.unpack("<5s3xQ", blocks.one(address, 16))
-    if signature != b"GCOL\x01" or size > _LARGEST:
+    start = blocks.one(address, 16)
+    size = int.from_bytes(start[8:], "little")
+    if start[:5] != b"GCOL\x01" or size > MAX_DOCUMENT_BYTES:
         raise UnexpectedError
     data, at, objects = blocks.one(address, size), 16, {}
-    while at + 16 <= size:
+    while at + 16 <= len(data):
         index, length = _GLOBAL_OBJECT.unpack_from(data, at)
-        if not index:  # the free space, which comes last
-            break
         objects[index] = data[at + 16 : at + 16 + length]
-        at += 16 + length + -length % 8
+        # The free space comes last, and its length counts its own header.
+        at += 16 + length + -length % 8 if index else length
+        if not index:
+            break
+    if not size - 16 < at <= size:
+        raise UnexpectedError
     return objects

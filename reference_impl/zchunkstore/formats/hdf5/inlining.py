@@ -57,16 +57,19 @@ def without_references(value: Any, path_of: PathOf) -> Any:
     return value
 
 
-def inlined(dataset: Identifier, why: str, path_of: PathOf) -> VirtualArray:
-    """A copy of a small dataset. `why` says what keeps it from being referenced."""
-    too_large = UnreferenceableError(
+def too_large(why: str) -> UnreferenceableError:
+    return UnreferenceableError(
         f"{why}, and it has more than the {INLINE_LIMIT // 2**20} MiB that may be copied instead"
     )
+
+
+def inlined(dataset: Identifier, why: str, path_of: PathOf) -> VirtualArray:
+    """A copy of a small dataset. `why` says what keeps it from being referenced."""
     try:
         dtype, shape = numpy_type(dataset.get_type()), dataset.shape
         least = _LENGTH_PREFIX if dtype.kind == "O" else dtype.itemsize
         if math.prod(shape or ()) * least > INLINE_LIMIT:
-            raise too_large
+            raise too_large(why)
         values = np.zeros((0,) if shape is None else shape, dtype)
         if values.size:
             dataset.read(h5s.ALL, h5s.ALL, values, h5t.py_create(dtype))
@@ -74,7 +77,7 @@ def inlined(dataset: Identifier, why: str, path_of: PathOf) -> VirtualArray:
         raise UnreferenceableError(f"{why}, and HDF5 cannot read it ({error})") from error
     values, attrs = _storable(values, path_of)
     if _stored_size(values) > INLINE_LIMIT:
-        raise too_large
+        raise too_large(why)
     return inline(values, attrs=attrs)
 
 

@@ -20,7 +20,7 @@ from zchunkstore.formats.hdf5.structures import (
 
 _SPACE, _TYPE, _OLD_FILL, _FILL, _EXTERNAL, _LAYOUT, _FILTERS = 1, 3, 4, 5, 7, 8, 11
 _VIRTUAL = b"\x03"
-_SHARED = 2
+_SHARED, _VARIABLE_LENGTH = 2, 9
 
 
 class Object:
@@ -70,6 +70,18 @@ class Object:
         with suppress(*SURPRISES):
             return None if _EXTERNAL in self._bodies else parse_layout(self._bodies[_LAYOUT] or b"")
         return None
+
+    @property
+    def varies_in_length(self) -> bool:
+        """Whether each element is a pointer into a heap."""
+        return (self._bodies.get(_TYPE) or b"\0")[0] & 15 == _VARIABLE_LENGTH
+
+    @property
+    def compact_data(self) -> bytes | None:
+        body = self._bodies.get(_LAYOUT) or b"\0"
+        if body[0] < 3 or body[1]:
+            return None
+        return body[4 : 4 + int.from_bytes(body[2:4], "little")]
 
     @property
     def likeness(self) -> tuple[Any, ...] | None:
