@@ -1,5 +1,7 @@
 import os
 import shutil
+import subprocess
+import sys
 import zlib
 
 import h5py
@@ -188,3 +190,13 @@ def test_read_into(sample, checksums):
     sample.rewrite(keep_time=True)
     with pytest.raises(SourceChangedError):
         fetcher.read_into(source, 3, out)
+
+
+def test_a_name_that_the_locale_cannot_spell(sample, tmp_path):
+    folder = sample.index().folder.rename(tmp_path / "é")
+    code = "import sys, zchunkstore; print(zchunkstore.open(sys.argv[1])['v'][0, 0])"
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, folder / "a.zarr"], env=ascii_only
+    )
+    assert int(printed) == VALUES[0, 0]

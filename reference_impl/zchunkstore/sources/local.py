@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from zchunkstore.core.errors import (
     InvalidArgumentError,
@@ -51,7 +51,9 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
 
 def local_path(uri: str) -> str:
     path = uri[7:].removeprefix("localhost") if uri.startswith("file://") else uri[5:]
-    return unquote(path, errors="surrogateescape") if "%" in path else path
+    if path.isascii() and "%" not in path:
+        return path
+    return os.fsdecode(unquote_to_bytes(path.encode(errors="surrogatepass")))
 
 
 def seen(status: os.stat_result) -> Seen:
