@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -121,11 +122,13 @@ def _large(folder: Path) -> Iterator[Job]:
         indexed()
         return opened(target)
 
-    def replace_one() -> None:
+    def replace_one() -> float:
         indexed()
         last = folder / f"many/{MANY - 1:05}.nc"
         last.touch()
+        start = time.perf_counter()
         update(target, last, replace=True)
+        return time.perf_counter() - start
 
     for what, unit in (("time", "s"), ("memory", "MB")):
         yield Job(
@@ -133,4 +136,11 @@ def _large(folder: Path) -> Iterator[Job]:
             measure=lambda figures, unit=unit: figures[unit], unit=unit,
         )  # fmt: skip
     yield Job(f"open {MANY:,} combined files", {"xarray": open_it}, {}, checker(MANY))
-    yield Job(f"update one file of {MANY:,}", {"update": replace_one}, {}, check_target)
+    yield Job(
+        f"update one file of {MANY:,}",
+        {"update": replace_one},
+        {},
+        check_target,
+        measure=float,
+        unit="s",
+    )

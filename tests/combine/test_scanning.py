@@ -10,11 +10,13 @@ import fsspec
 import numpy as np
 import pytest
 import xarray as xr
+import zstandard
 
 import zchunkstore as zcs
 from tests.combine.archives import check, concatenated, write
 from zchunkstore.cli.main import main
 from zchunkstore.combine import workers
+from zchunkstore_conformance.server import RangeServer
 
 
 @pytest.fixture
@@ -146,3 +148,16 @@ def test_dask_tasks_do_not_carry_the_manifest(tmp_path):
     )
     view.t[0].compute()
     assert len(pickle.dumps(view.t.data)) < view.t.size
+
+
+def test_files_on_a_server_leave_no_signature_behind(tmp_path, paths):
+    with RangeServer(tmp_path / "data") as server:
+        urls = [f"{server.url}/day%20{day}.nc?X-Amz-Signature=hush" for day in range(3)]
+        zcs.index(urls[:2], tmp_path / "all", concat_dim="time")
+        zcs.update(tmp_path / "all", urls, remove=urls[0])
+        check(tmp_path / "all", concatenated(paths))
+    stored = [path.read_bytes() for path in (tmp_path / "all").rglob("*") if path.is_file()]
+    states = [
+        zstandard.decompress(data) for data in stored if data.startswith(zstandard.FRAME_HEADER)
+    ]
+    assert states and not any(b"hush" in data for data in stored + states)

@@ -31,7 +31,10 @@ def through_peer(form, path, **options):
 
         storage = icechunk.local_filesystem_storage(str(path))
         prefixes = icechunk.Repository.fetch_config(storage).virtual_chunk_containers or ()
-        access = dict.fromkeys(prefixes, icechunk.credentials.LocalFileSystemAccess)
+        # Icechunk 1 takes None for local files.
+        access = dict.fromkeys(
+            prefixes, getattr(icechunk.credentials, "LocalFileSystemAccess", None)
+        )
         repository = icechunk.Repository.open(storage, authorize_virtual_chunk_access=access)
         store = repository.readonly_session("main").store
         return xr.load_dataset(store, engine="zarr", consolidated=False, **options)
@@ -128,3 +131,21 @@ def test_a_changed_source_is_not_exported_and_no_input_is_overwritten(tmp_path):
     write(paths[1], [8, 9], bounds=True)
     with pytest.raises(zcs.ZChunkStoreError, match="changed"):
         convert(tmp_path / "ours", tmp_path / "out.json")
+
+
+def test_into_an_icechunk_session_that_the_caller_commits(tmp_path):
+    import icechunk
+
+    paths = indexed(tmp_path, {}, {})
+    config, store = (
+        icechunk.RepositoryConfig.default(),
+        icechunk.local_filesystem_store(str(tmp_path)),
+    )
+    config.set_virtual_chunk_container(
+        icechunk.VirtualChunkContainer(f"{tmp_path.as_uri()}/", store)
+    )
+    storage = icechunk.local_filesystem_storage(str(tmp_path / "out"))
+    session = icechunk.Repository.create(storage, config).writable_session("main")
+    convert(tmp_path / "ours", session)
+    session.commit("Add the archive")
+    xr.testing.assert_equal(through_peer("icechunk", tmp_path / "out"), concatenated(paths))
