@@ -1,6 +1,7 @@
 """FITS against astropy."""
 
 import gzip
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -191,3 +192,13 @@ def test_no_final_padding_and_trailing_records(tmp_path):
     }.items():
         (tmp_path / name).write_bytes(content)
         assert_reads(indexed(tmp_path / name), "PRIMARY", values)
+
+
+@pytest.mark.parametrize("algorithm", ["HCOMPRESS_1", "RICE_1", "PLIO_1"])
+def test_tiles_decode_on_many_threads_at_once(write, algorithm):
+    values = (noise((512, 512)) < 20).astype("i2") * 100
+    unit = fits.CompImageHDU(values, name="C", compression_type=algorithm, tile_shape=(128, 128))
+    array = zcs.open(write(unit))["C"]
+    with ThreadPoolExecutor(8) as pool:
+        for found in pool.map(lambda _: array[...], range(16)):
+            assert_same(found, values)

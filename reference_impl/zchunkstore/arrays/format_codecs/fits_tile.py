@@ -3,6 +3,7 @@
 import base64
 import math
 import struct
+import threading
 from functools import cache
 from itertools import accumulate, repeat
 from typing import Any
@@ -37,6 +38,8 @@ TILE = np.dtype(
 COMPRESSED, GZIPPED, UNCOMPRESSED = range(3)
 _RANDOMS = 10_000
 _EXACT_ZERO = -2147483646
+_HCOMPRESS = threading.Lock()
+"""CFITSIO's decoder keeps its place in globals, and astropy runs it without the GIL."""
 
 
 class Tiles(ArrayCodec):
@@ -164,7 +167,8 @@ class Tiles(ArrayCodec):
             raise CorruptChunkError(f"it has {rows * columns} pixels, not {size}")
         smooth = self.configuration.get("smooth", 0)
         decoder = _astropy().HCompress1(scale=0, smooth=smooth, bytepix=8, nx=rows, ny=columns)
-        values: Values = decoder.decode(np.frombuffer(data, np.uint8))
+        with _HCOMPRESS:
+            values: Values = decoder.decode(np.frombuffer(data, np.uint8))
         return values[:size]
 
 
