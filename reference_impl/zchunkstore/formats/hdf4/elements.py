@@ -18,6 +18,7 @@ Key = tuple[int, int]
 LINKED, EXTERNAL, COMPRESSED, CHUNKED = 1, 2, 3, 5
 
 _EMPTY, _BLOCK, _SPECIAL = 1, 20, 0x4000
+_SMALL = 256
 _DESCRIPTOR = np.dtype([("tag", ">u2"), ("ref", ">u2"), ("offset", ">i4"), ("size", ">i4")])
 
 
@@ -70,6 +71,13 @@ class Elements:
                 if tag != _EMPTY:
                     self.places[tag, ref] = (offset, size) if min(offset, size) > 0 else (0, 0)
             at = following
+        # Headers are many and small, so they are fetched together.
+        small = [p for p in set(self.places.values()) if p[1] <= _SMALL and sum(p) <= file.size]
+        self._fetched = dict(zip(small, file.read_many(small), strict=True))
+
+    def _bytes(self, run: Run) -> bytes:
+        data = self._fetched.get(run[1:]) if run.file is self.file else None
+        return run.file.read(run.offset, run.size) if data is None else bytes(data)
 
     def refs(self, tag: int) -> list[int]:
         return [ref for found, ref in self.places if found == tag]
@@ -78,7 +86,7 @@ class Elements:
         """An element that is stored plainly."""
         if (tag, ref) not in self.places:
             raise MalformedSourceError(f"it is damaged: it lacks the element {tag}/{ref}")
-        return Cursor(self.file.read(*self.places[tag, ref]))
+        return Cursor(self._bytes(Run(self.file, *self.places[tag, ref])))
 
     def special(self, tag: int, ref: int) -> Special | None:
         if (tag | _SPECIAL, ref) not in self.places:
@@ -125,4 +133,4 @@ class Elements:
         runs = self.runs(tag, ref)
         if sum(run.size for run in runs) > MAX_DOCUMENT_BYTES:
             raise UnreferenceableError("a table has more than 256 MiB")
-        return b"".join(run.file.read(run.offset, run.size) for run in runs)
+        return b"".join(map(self._bytes, runs))
