@@ -36,6 +36,8 @@ export class Dataset {
   copies = new Map();
   /** Whether the copies are the only metadata that counts (MAN-030, DIA-011). */
   onlyCopies = false;
+  /** Whether a copy comes before the file of the same key (DIA-009). */
+  copiesFirst = false;
   isSingleDocument = false;
   #arrays = new Map();
 
@@ -66,6 +68,7 @@ export class Dataset {
     if (consolidated) {
       demand(isObject(consolidated.metadata), "", ".zmetadata");
       this.copies = new Map(Object.entries(consolidated.metadata));
+      this.copiesFirst = [...this.copies.keys()].some((key) => /(^|\/)\.zchunkstore$/.test(key));
     } else if (!(await this.findNode(""))) {
       const members = await readSingleDocument(this.url);
       if (!members) return;
@@ -75,10 +78,11 @@ export class Dataset {
     }
   }
 
-  /** A metadata document. A node's own file comes before a copy that may be stale (MAN-031). */
+  /** A metadata document. As a rule a file comes before a copy, which may be stale (MAN-031). */
   async document(key) {
-    const own = this.onlyCopies ? undefined : await readDocument(below(this.url, key), METADATA);
-    return own ?? this.copies.get(key);
+    const copy = this.copies.get(key);
+    if (this.onlyCopies || (this.copiesFirst && copy)) return copy;
+    return (await readDocument(below(this.url, key), METADATA)) ?? copy;
   }
 
   /** The node at a path, not yet checked, or null. */
@@ -149,7 +153,7 @@ export class Dataset {
     }
     if (!isObject(manifest)) fail("invalid-manifest", `${key} is not an object`);
     const revision = array.guard?.revision;
-    if (revision && "zchunkstore" in manifest && manifest.revision !== revision) { // MAN-032
+    if (revision && manifest.revision !== revision) { // MAN-032
       manifest = await readDocument(below(this.url, `${key}.${revision}`), MANIFEST);
       if (!manifest) fail("dataset-changed", `${url} is no longer at revision ${revision}`);
     }

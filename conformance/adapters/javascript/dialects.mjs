@@ -35,11 +35,9 @@ export function unversionedTable(manifest, url, array, folder, fallbacks) {
     if (array.chunkCount === 1 && key === `${prefix}0`) return { number: 0 }; // DIA-004
     return spelling.parse(key.slice(prefix.length));
   };
-  // An array's name may start with x- too, so only what is no chunk's key is a note (MAN-006).
-  const prefixes = possiblePrefixes(array.path, folder);
-  const prefixOf = (key) => prefixes.find((prefix) => parse(prefix, key));
-  const keys = Object.keys(members).filter((key) => !key.startsWith("x-") || prefixOf(key));
-  const prefix = keys.length > 0 && (prefixOf(keys[0]) ?? "");
+  const keys = Object.keys(members);
+  const fitsFirstKey = (prefix) => keys.length > 0 && parse(prefix, keys[0]);
+  const prefix = possiblePrefixes(array.path, folder).find(fitsFirstKey) ?? "";
   const values = new Map();
   for (const key of keys) {
     const where = `chunk ${key} of /${array.path}`;
@@ -98,8 +96,8 @@ export function unfoldSingleDocument(members, url) {
   for (const [key, reference] of Object.entries(members)) {
     if (DOCUMENT_KEY.test(key)) continue;
     const path = ancestorsOf(key).findLast((ancestor) => references.has(ancestor));
-    if (path !== undefined) references.get(path)[key] = reference;
-    else if (!key.startsWith("x-")) fail("invalid-chunk-key", `${key} in ${url} is in no array`);
+    if (path === undefined) fail("invalid-chunk-key", `${key} in ${url} is in no array`);
+    references.get(path)[key] = reference;
   }
   for (const [path, manifest] of references) {
     const key = joinPath(path, ".zchunkstore");

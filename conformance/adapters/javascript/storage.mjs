@@ -19,10 +19,10 @@ export function below(folder, path) {
 
 /** MAN-021. A remote manifest stays on its own origin (INT-020, INT-021). */
 export function resolveUri(uri, manifestUrl) {
-  if (uri.includes("#") || !URL.canParse(uri, manifestUrl)) {
-    fail("invalid-manifest", `${manifestUrl} has an invalid uri`);
-  }
-  const url = new URL(uri, manifestUrl);
+  // These stand for themselves, but URL would drop them or give them a meaning.
+  const encoded = uri.replace(/[\0- #\\]/g, encodeURIComponent);
+  if (!URL.canParse(encoded, manifestUrl)) fail("invalid-manifest", `${manifestUrl}: invalid uri`);
+  const url = new URL(encoded, manifestUrl);
   if (!isLocal(manifestUrl) && url.origin !== manifestUrl.origin) {
     fail("source-not-allowed", `${manifestUrl} points outside its origin`);
   }
