@@ -1,5 +1,6 @@
 """`nox` runs the checks that every change must pass. `nox -l` lists the other sessions."""
 
+import os
 from pathlib import Path
 
 import nox
@@ -92,20 +93,19 @@ def s3(session: nox.Session) -> None:
 def fuzz(session: nox.Session) -> None:
     """Any input to our parsers gives a result or a ZChunkStoreError."""
     install(session)
-    session.run(*PYTEST[:4], "tests/fuzz", *session.posargs)
+    examples = {"ZCHUNKSTORE_FUZZ_EXAMPLES": os.environ.get("ZCHUNKSTORE_FUZZ_EXAMPLES", "25")}
+    session.run(*PYTEST[:4], "tests/fuzz", *session.posargs, env=examples)
 
 
 @nox.session
 def interop(session: nox.Session) -> None:
-    """What needs other programs: zcollection, Node.js, Chromium, and the FST plugin."""
+    """What needs other programs: zcollection, Chromium and the FST plugin."""
     install(session)
     session.install("-e", FST)
     with_zcollection(session)
-    for folder in (JAVASCRIPT, "tests/gateway/browser"):
-        npm_install(session, folder)
+    npm_install(session, "tests/gateway/browser")
     browser = "tests/gateway/test_gateway.py::test_zarrita_reads_it_in_a_browser"
     session.run(*PYTEST, "tests/collection/test_zcollection.py", browser, f"{FST}/tests")
-    session.run("zchunkstore-conformance", "run", "--adapter", f"node {JAVASCRIPT}/adapter.mjs")
 
 
 @nox.session(reuse_venv=False)
@@ -135,6 +135,26 @@ def packaging(session: nox.Session) -> None:
             "--profile",
             "ranges",
         )
+
+
+@nox.session(reuse_venv=False)
+def standalone(session: nox.Session) -> None:
+    """The runner, with the reference absent, on the JavaScript reader."""
+    session.install("jsonschema")
+    npm_install(session, JAVASCRIPT)
+    session.env["PYTHONPATH"] = "conformance"
+    absent = "import importlib.util; assert not importlib.util.find_spec('zchunkstore')"
+    session.run("python", "-c", absent)
+    adapter = f"node {JAVASCRIPT}/adapter.mjs"
+    session.run("python", "-m", "zchunkstore_conformance", "run", "--adapter", adapter)
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Run the suite on every adapter, and write the results into docs/."""
+    install(session)
+    npm_install(session, JAVASCRIPT)
+    session.run("python", "-m", "conformance.matrix")
 
 
 @nox.session

@@ -205,9 +205,7 @@ def _scattered(
         shape = [1 if dimension in dimensions else len(axis) for dimension, axis in enumerate(box)]
         shape[dimensions[0]] = len(order)
         values = np.empty(shape, blocks[0].dtype)
-        by_point = np.moveaxis(values, dimensions, front)[
-            (slice(None), *[0] * (len(dimensions) - 1))
-        ]
+        by_point = view(np.moveaxis(values, dimensions, front), [slice(None), *[0] * front[-1]])
         for block, group, pick in zip(blocks, groups, picks, strict=True):
             by_point[group] = np.moveaxis(block, dimensions, front)[pick]
         return values[afterwards]

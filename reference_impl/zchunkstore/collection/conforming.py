@@ -16,7 +16,7 @@ from zchunkstore.core.ranges import Values
 from zchunkstore.dataset.datatypes import DType, native
 
 if TYPE_CHECKING:
-    Labelled = xr.Variable[Any, Any, Any]
+    Labelled = xr.Variable[Any, Any, Any]  # type: ignore[type-arg, unused-ignore]
 else:
     Labelled = xr.Variable  # It is generic in recent releases only.
 

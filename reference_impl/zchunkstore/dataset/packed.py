@@ -180,7 +180,7 @@ class PackedChunks:
                 if len(self._cache) >= _CACHED_PAGES:
                     self._cache.clear()
                 pages[pointer] = self._cache[pointer, height] = page
-        return [page for pointer in pointers if (page := pages[pointer]) is not None]
+        return [known for pointer in pointers if (known := pages[pointer]) is not None]
 
     def _check_references(self, leaf: Integers) -> None:
         _, source, offset, size, stride, count = leaf

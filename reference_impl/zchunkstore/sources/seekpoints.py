@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from deflate import crc32
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from zchunkstore.core.errors import CorruptChunkError
 from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_DOCUMENT_BYTES, MAX_INTEGER
@@ -110,7 +110,7 @@ def _inflate_span(span: np.void, window: Buffer, data: Buffer, size: int) -> byt
         plain: bytes = isal_zlib.decompressobj(-zlib.MAX_WBITS, zdict=history).decompress(
             resumed, size
         )
-    except igzip_lib.IsalError as error:
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub calls it an instance
         raise CorruptChunkError(f"its compressed stream is damaged ({error})") from error
     if len(plain) != size:
         raise CorruptChunkError("a span is shorter than its seek points say")

@@ -192,7 +192,7 @@ def _randoms() -> Values:
     """The standard's sequence, from Park and Miller's generator. It is rounded to float32."""
     modulus = 2**31 - 1
     seeds = accumulate(repeat(16807, _RANDOMS), lambda seed, factor: seed * factor % modulus)
-    return (np.array(list(seeds)) / modulus).astype(np.float32).astype(np.float64)
+    return np.array([seed / modulus for seed in seeds], np.float32).astype(np.float64)
 
 
 def _dither(seed: int, size: int) -> Values:

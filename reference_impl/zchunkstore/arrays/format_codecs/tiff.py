@@ -113,7 +113,7 @@ class Segment(ArrayCodec):
         values, valid = imagecodecs.lerc_decode(data, masks=True, out=room)
         if valid is not None and values.dtype.kind == "f":
             values[~valid] = np.nan
-        return values.reshape(-1).view(np.uint8).data
+        return memoryview(values.reshape(-1).view(np.uint8))
 
     def _unpacked(self, data: Buffer) -> Values:
         dtype, bits = self.spec.dtype, self.bits

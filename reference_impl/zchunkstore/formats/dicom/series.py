@@ -93,7 +93,7 @@ def _in_order(stack: list[Image]) -> tuple[list[Image], Any, str]:
     for plane in planes.tolist():
         repeats.append(visits[plane])
         visits[plane] += 1
-    order = np.lexsort((planes, repeats))
+    order = np.lexsort((planes, np.array(repeats)))
     return [stack[at] for at in order], distances[order], "image" if max(repeats) else "z"
 
 
