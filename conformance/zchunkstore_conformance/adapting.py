@@ -29,8 +29,8 @@ def answer(request: Json, operations: Mapping[str, Operation], error_code: Error
         if request["op"] not in operations:
             raise Unsupported(f"no operation {request['op']}")
         return reply | {"result": operations[request["op"]](request)}
-    except Unsupported as reason:
-        return reply | {"unsupported": str(reason)}
+    except (Unsupported, NotImplementedError) as reason:
+        return reply | {"unsupported": str(reason) or "not implemented"}
     except Exception as error:
         if code := error_code(error):
             return reply | {"error": {"code": code, "message": str(error)}}

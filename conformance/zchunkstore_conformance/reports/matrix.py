@@ -32,15 +32,18 @@ th, td { border: 1px solid var(--line); padding: .3rem .5rem }
 th, td { vertical-align: top; text-align: left }
 table.grid { table-layout: fixed }
 table.grid thead th:first-child { width: 28% }
-thead th { position: sticky; top: 0; background: var(--paper); overflow-wrap: anywhere }
+thead th { position: sticky; top: 0; z-index: 2; background: var(--paper) }
 tbody th { font-weight: normal }
 th[colspan] { background: #8882; font-weight: bold }
 summary { cursor: pointer }
 th summary { white-space: nowrap; overflow: hidden; text-overflow: ellipsis }
 th details[open] summary span { display: none }
 small { opacity: .75; font-weight: normal }
-pre { white-space: pre-wrap; overflow-wrap: anywhere; font-size: 11px; margin: .4rem 0 }
+pre { white-space: pre-wrap; overflow-wrap: anywhere; font-size: 12px; margin: .4rem 0 }
 .good { background: #2a42 } .poor { background: #f904 } .bad { background: #e225 }
+td details { position: relative }
+td details div { position: absolute; z-index: 1; right: 0; width: min(30rem, 36vw); padding: .5rem }
+td details div { background: var(--paper); border: 1px solid; box-shadow: 0 2px 8px #0006 }
 .none { color: GrayText }
 table.key { width: auto; min-width: 0 }
 body:has(#faults:checked) tr.clean { display: none }
@@ -83,7 +86,7 @@ def _cell(cases: Sequence[Json], explained: bool) -> str:
         )
         rest = ", ".join(escape(case["id"]) for case in faults[_CASES_A_CELL:])
         shown += f"<pre>Also: {rest}</pre>" if rest else ""
-        text = f"<details><summary>{text}</summary>{shown}</details>"
+        text = f'<details name="cell"><summary>{text}</summary><div>{shown}</div></details>'
     return f'<td class="{colour}">{text}</td>'
 
 
