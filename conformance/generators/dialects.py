@@ -1,66 +1,52 @@
-"""Cases for the five older forms."""
+"""Cases for the prototype's form, and the two that build on it."""
+
+# Tables hold a case a line.
+# ruff: noqa: E501
 
 import json
 import re
-import zlib
 from typing import Any
 
 import numpy as np
 
 from conformance.generators._core import (
-    BIG,
-    GROUP_V2,
     MANIFEST,
     accept_edits,
-    add_example,
     blanked,
     example_blocks,
-    keyed,
     refuse_edits,
     zarray,
 )  # fmt: skip
+from conformance.generators._dialects import (
+    BAD_KEY,
+    GIVEN,
+    INVALID,
+    UNSUPPORTED,
+    ZARRAY,
+    inside,
+    prototype,
+)
 from conformance.generators.kit import steps
 from conformance.generators.kit.files import (
     REMOVE,
-    Files,
-    array_json,
     edited,
-    packed_source,
     without,
 )
 from conformance.generators.kit.suite import Added, Suite
 
-INVALID, UNSUPPORTED, BAD_KEY = "invalid-manifest", "unsupported-feature", "invalid-chunk-key"
-GIVEN = {"source": "${file}/data.bin"}
-ZARRAY = "d/v/.zarray"
-
 
 def generate(suite: Suite) -> None:
-    add_example(suite, "nasa", "DIA-004 DIA-011 DIA-012", "uint8")
-    add_example(suite, "sidecar", "DIA-013 DIA-014 DIA-015", "uint16")
     _proposal(suite)
     values = suite.values("grid", (4, 6))
     base = suite.case(
         "prototype",
         "Keys start at the root.",
         "DIA-001 DIA-007",
-        _prototype(values),
+        prototype(values),
         steps.read(values),
     )
-    for add in (_keys, _sources, _consolidated, _hdf5zarr, _nasa, _sidecar):
+    for add in (_keys, _sources, _consolidated, _hdf5zarr):
         add(suite, base, values)
-
-
-def _prototype(
-    values: Any, chunk_shape: Any = (2, 3), separator: str = ".", prefix: str = "v/", **members: Any
-) -> Files:
-    source, references = packed_source(keyed(values, chunk_shape, separator, prefix))
-    return {
-        "data.bin": source,
-        "d/.zgroup": GROUP_V2,
-        ZARRAY: zarray(values, chunk_shape, **members),
-        MANIFEST: references | {"source": {"uri": "../../data.bin", "array_name": "/v"}},
-    }
 
 
 def _proposal(suite: Suite) -> None:
@@ -75,36 +61,36 @@ def _proposal(suite: Suite) -> None:
 
 def _keys(suite: Suite, base: Added, values: Any) -> None:
     for name, description, rules, files in [
-        ("keys-from-array", "Keys start at the array.", "DIA-001", _prototype(values, prefix="")),
+        ("keys-from-array", "Keys start at the array.", "DIA-001", prototype(values, prefix="")),
         (
             "keys-nested",
             "The layout is declared nested.",
             "DIA-001",
-            _prototype(values, separator="/", dimension_separator="/"),
+            prototype(values, separator="/", dimension_separator="/"),
         ),
         (
             "keys-nested-undeclared",
             "Keys are nested, and no layout is declared.",
             "DIA-003",
-            _prototype(values, separator="/"),
+            prototype(values, separator="/"),
         ),
         (
             "keys-nested-from-array",
             "Nested keys start at the array.",
             "DIA-003",
-            _prototype(values, separator="/", prefix=""),
+            prototype(values, separator="/", prefix=""),
         ),
         (
             "root-above-location",
             "The store's root is above the location.",
             "DIA-002",
-            _prototype(values, prefix="d/v/"),
+            prototype(values, prefix="d/v/"),
         ),
         (
             "unchunked-usual-key",
             "The only chunk has its usual key.",
             "DIA-004",
-            _prototype(values, (4, 6)),
+            prototype(values, (4, 6)),
         ),
     ]:
         suite.case(name, description, rules, files, *base.steps)
@@ -117,7 +103,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
     )
     numbered = {
         key.replace("d/v/", "d/0/"): file
-        for key, file in _prototype(values, separator="/", prefix="0/").items()
+        for key, file in prototype(values, separator="/", prefix="0/").items()
     }
     suite.case(
         "array-named-0",
@@ -128,7 +114,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
     )
     scalar = suite.values("scalar", ())
     suite.case(
-        "scalar", "A scalar's key is 0.", "DIA-001", _prototype(scalar, ()), steps.read(scalar)
+        "scalar", "A scalar's key is 0.", "DIA-001", prototype(scalar, ()), steps.read(scalar)
     )
     suite.case(
         "absent-chunk",
@@ -137,7 +123,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
         edited(base.files, MANIFEST, ["v/0.0"], REMOVE),
         steps.read(blanked(values, 0, np.s_[:2, :3])),
     )
-    whole = _prototype(values, (4, 6))
+    whole = prototype(values, (4, 6))
     whole = edited(
         edited(whole, MANIFEST, ["v/0"], whole[MANIFEST]["v/0.0"]), MANIFEST, ["v/0.0"], REMOVE
     )
@@ -176,7 +162,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
         ("reference-with-source", "A reference names a source.", "DIA-006", UNSUPPORTED, ["v/0.1", "source"], 0),
         ("reference-with-unknown", "A reference has a filter mask.", "DIA-006", UNSUPPORTED, ["v/0.1", "filter_mask"], 1),
     ])  # fmt: skip
-    other = _prototype(values, prefix="w/")
+    other = prototype(values, prefix="w/")
     suite.refusal(
         "manifest-of-other-array",
         "All keys have another array's path.",
@@ -190,7 +176,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
         "keys-flat-declared",
         "The layout is declared flat.",
         "DIA-001",
-        _prototype(values, dimension_separator="."),
+        prototype(values, dimension_separator="."),
         *base.steps,
     )
     refuse_edits(
@@ -208,7 +194,7 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
             )
         ],
     )
-    unwritten = without(_prototype(values, fill_value=4), "data.bin")
+    unwritten = without(prototype(values, fill_value=4), "data.bin")
     for name, files in {
         "no-manifest": without(unwritten, MANIFEST),
         "empty-manifest": unwritten | {MANIFEST: {}},
@@ -278,12 +264,8 @@ def _sources(suite: Suite, base: Added, values: Any) -> None:
     )
 
 
-def _inside(files: Files) -> dict[str, Any]:
-    return {key.removeprefix("d/"): file for key, file in files.items() if key.startswith("d/")}
-
-
 def _consolidated(suite: Suite, base: Added, values: Any) -> None:
-    inner = _inside(base.files) | {"w/.zarray": zarray(values, (2, 3), fill_value=4)}
+    inner = inside(base.files) | {"w/.zarray": zarray(values, (2, 3), fill_value=4)}
     files = {
         "data.bin": base.files["data.bin"],
         "d/.zmetadata": {"zarr_consolidated_format": 1, "metadata": inner},
@@ -364,164 +346,3 @@ def _hdf5zarr(suite: Suite, base: Added, values: Any) -> None:
         ("hdf5zarr-vlen-source", "The source's type is vlen.", "DIA-010", UNSUPPORTED, ["source", "type"], "vlen"),
         ("hdf5zarr-heap-offsets", "A reference has gcol_offsets.", "DIA-010", UNSUPPORTED, ["v/1.1", "gcol_offsets"], {}),
     ])  # fmt: skip
-
-
-def _nasa(suite: Suite, base: Added, values: Any) -> None:
-    name = "granule.zarr.json"
-    made = _prototype(values, prefix="")
-    files = {
-        "data.bin": made["data.bin"],
-        name: _inside(edited(made, MANIFEST, ["source"], REMOVE)),
-    }
-    opened = {"dataset": "${file}/" + name}
-    case = suite.case(
-        "nasa",
-        "One document holds everything.",
-        "DIA-011 DIA-012",
-        files,
-        steps.read(values, options=GIVEN, **opened),
-    )
-    suite.case(
-        "nasa-over-http",
-        "It is fetched over HTTP.",
-        "DIA-011",
-        files,
-        steps.read(values, dataset="${http}/" + name, options={"source": "${http}/data.bin"}),
-    )
-    suite.case(
-        "nasa-needs-source",
-        "The caller gives no file.",
-        "DIA-007",
-        files,
-        steps.fails(steps.read(values, **opened), "source-required"),
-        twin=case,
-    )
-    accept_edits(suite, case, name, [
-        ("nasa-no-root-group", "There is no .zgroup.", "DIA-011", [".zgroup"], REMOVE),
-        ("nasa-no-compressor", "There is no compressor member.", "DIA-011", ["v/.zarray", "compressor"], REMOVE),
-        ("nasa-no-filters", "There is no filters member.", "DIA-011", ["v/.zarray", "filters"], REMOVE),
-    ])  # fmt: skip
-    for label, manifest in {"null": None, "absent": REMOVE}.items():
-        unwritten = edited(files, name, ["v/.zchunkstore"], manifest)
-        suite.case(
-            f"nasa-{label}-manifest",
-            f"The manifest is {label}.",
-            "DIA-008",
-            unwritten,
-            steps.read(np.zeros_like(values), **opened),
-        )
-    deep = {f"a/b/{key}": file for key, file in files[name].items() if key != ".zgroup"} | {
-        "a/.zattrs": {"title": "A"}
-    }
-    suite.case(
-        "nasa-implied-groups", "Groups have no .zgroup.", "DIA-011", files | {name: deep},
-        steps.describe({"children": ["b"], "attributes": {"title": "A"}}, "a", **opened), steps.read(values, path="a/b/v", options=GIVEN, **opened),
-    )  # fmt: skip
-    suite.refusal(
-        "nasa-no-metadata",
-        "The file holds no Zarr metadata.",
-        "DIA-011",
-        case,
-        "node-not-found",
-        files | {name: '{"title": "A"}'},
-    )
-    refuse_edits(
-        suite,
-        case,
-        name,
-        [
-            (
-                "nasa-bad-key",
-                "A key lies outside the grid.",
-                "DIA-005 DIA-012",
-                BAD_KEY,
-                ["v/.zchunkstore", "0.2"],
-                {"offset": 3, "size": 12},
-            )
-        ],
-    )
-
-
-def _sidecar(suite: Suite, base: Added, values: Any) -> None:
-    name = "data.bin.zchunkstore"
-    read = steps.read(values, path="0", dataset="${file}/" + name)
-
-    def sidecar(chunks: Files, metadata: Files) -> Files:
-        source, references = packed_source(chunks)
-        return {"data.bin": source, name: metadata | references}
-
-    files = sidecar(
-        keyed(values, (2, 3), ".", "0/"), {".zgroup": GROUP_V2, "0/.zarray": zarray(values, (2, 3))}
-    )
-    case = suite.case(
-        "sidecar-v2", "References lie beside Zarr v2 metadata.", "DIA-013 DIA-014", files, read
-    )
-    suite.case(
-        "sidecar-over-http",
-        "The source is found by its URL.",
-        "DIA-014",
-        files,
-        steps.read(values, path="0", dataset="${http}/" + name),
-    )
-    moved = files | {"data.bin": bytes(len(files["data.bin"])), "b.bin": files["data.bin"]}
-    suite.case(
-        "sidecar-callers-file",
-        "The caller's file wins.",
-        "DIA-014",
-        moved,
-        steps.read(
-            values, path="0", dataset="${file}/" + name, options={"source": "${file}/b.bin"}
-        ),
-    )
-    suite.refusal(
-        "sidecar-alone",
-        "The file that it is named after is missing.",
-        "DIA-014",
-        case,
-        "source-missing",
-        without(files, "data.bin"),
-    )
-    refuse_edits(suite, case, name, [
-        ("sidecar-stray-reference", "A reference lies below no array.", "DIA-013", BAD_KEY, ["1/0.0"], {"offset": 3, "size": 12}),
-        ("sidecar-bad-key", "A key lies outside the grid.", "DIA-005 DIA-013", BAD_KEY, ["0/0.2"], {"offset": 3, "size": 12}),
-    ])  # fmt: skip
-    small = values[::2, ::2]
-    levels = sidecar(
-        keyed(values, (2, 3), ".", "1/") | keyed(small, (2, 3), ".", "10/"),
-        {"1/.zarray": zarray(values, (2, 3)), "10/.zarray": zarray(small, (2, 3))},
-    )
-    suite.case(
-        "sidecar-two-levels",
-        "One array's name starts with the other's.",
-        "DIA-013",
-        levels,
-        *(
-            steps.read(v, path=p, dataset="${file}/" + name)
-            for p, v in [("1", values), ("10", small)]
-        ),
-    )
-    turned = {"name": "transpose", "configuration": {"order": [1, 0]}}
-    for label, codecs, encode in [
-        ("no-codecs", [], bytes),
-        (
-            "compressor-only",
-            [{"name": "numcodecs.zlib", "configuration": {"level": 1}}],
-            lambda data: zlib.compress(data, 0),
-        ),
-        (
-            "transpose-only",
-            [turned],
-            lambda data: np.frombuffer(data, "<i2").reshape(2, 3).T.tobytes(),
-        ),
-        ("big-endian", [BIG], lambda data: np.frombuffer(data, "<i2").byteswap().tobytes()),
-    ]:
-        array = array_json(values.shape, "int16", (2, 3), codecs=codecs)
-        del array["zchunkstore"]
-        chunks = {key: encode(data) for key, data in keyed(values, (2, 3), "/", "0/c/").items()}
-        suite.case(
-            f"sidecar-v3-{label}",
-            f"The codecs are {[c['name'] for c in codecs]}.",
-            "DIA-013 DIA-015",
-            sidecar(chunks, {"0/zarr.json": array}),
-            read,
-        )

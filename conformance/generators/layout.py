@@ -1,5 +1,8 @@
 """Cases for flat and nested chunk keys."""
 
+# Tables hold a case a line.
+# ruff: noqa: E501
+
 from typing import Any
 
 import numpy as np

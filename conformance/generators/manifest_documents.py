@@ -1,5 +1,8 @@
 """Cases for a manifest's JSON, members, keys and entries."""
 
+# Tables hold a case a line.
+# ruff: noqa: E501
+
 import base64
 import json
 

@@ -1,5 +1,8 @@
 """Cases for boxes of an array that are stored differently."""
 
+# Tables hold a case a line.
+# ruff: noqa: E501
+
 import base64
 import zlib
 from collections.abc import Callable, Sequence

@@ -1,5 +1,8 @@
 """Cases for a store's keys and byte ranges."""
 
+# Tables hold a case a line.
+# ruff: noqa: E501
+
 import base64
 import gzip
 
@@ -150,7 +153,9 @@ def _several(suite: Suite, files: Files, values: dict[str, bytes]) -> None:
             (key, _cut(values[key], wanted) if key in values else None, wanted)
             for key, wanted in items
         ]
-        suite.case(f"several-{name}", description, "RNG-014", files, steps.get_many(expected))
+        for where, location in {"": steps.LOCAL, "-remote": steps.REMOTE}.items():
+            step = steps.get_many(expected, dataset=location)
+            suite.case(f"several-{name}{where}", description, "RNG-014", files, step)
 
 
 def _keys(suite: Suite, files: Files, values: dict[str, bytes]) -> None:

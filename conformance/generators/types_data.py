@@ -1,5 +1,8 @@
 """Cases for data types beyond numbers."""
 
+# Tables hold a case a line.
+# ruff: noqa: E501
+
 import base64
 import struct
 from typing import Any

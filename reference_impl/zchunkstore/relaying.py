@@ -161,12 +161,7 @@ class _Store:
         spares = [child(array.folder, key) for key in keys]
         run_all(self.fetcher.delete, spares, self._workers(array.folder))
         if array.folder.startswith("file:"):
-            folders = {
-                key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)
-            }
-            for folder in sorted(folders, reverse=True):
-                with suppress(OSError):
-                    os.rmdir(local_path(child(array.folder, folder)))
+            _prune(local_path(array.folder))
         self.fetcher.delete(child(array.folder, MARKER))
 
     def _declare(self, layouts: dict[str, KeyLayout]) -> None:
@@ -189,6 +184,15 @@ class _Store:
                         _set_layout(node, layout)
             if json.dumps(document) != before:
                 self.fetcher.put(uri, json.dumps(document, indent=2).encode())
+
+
+def _prune(folder: str) -> None:
+    """Remove the folders of nested keys that are now empty."""
+    for path, _, files in os.walk(folder, topdown=False):
+        name = os.path.basename(path)
+        if not files and (name == "c" or name.isdigit()):
+            with suppress(OSError):
+                os.rmdir(path)
 
 
 def _copies(document: Json) -> Iterator[tuple[str, Json]]:

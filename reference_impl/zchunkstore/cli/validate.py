@@ -25,9 +25,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from zchunkstore.core.uris import display
     from zchunkstore.sources.fetcher import Access
-    from zchunkstore.validation import examine
+    from zchunkstore.validation import Report, examine
 
-    access, reports = Access(storage_options(arguments), arguments.allow), {}
+    access = Access(storage_options(arguments), arguments.allow)
+    reports: dict[str, Report] = {}
     with progress_bar("validating") as progress:
         for location in arguments.locations:
             progress(len(reports), len(arguments.locations))

@@ -17,7 +17,7 @@ from zchunkstore.core.limits import MAX_DOCUMENT_BYTES, MAX_INTEGER, MAX_NESTING
 
 Json = dict[str, Any]
 
-_TYPE_NAMES = {dict: "an object", list: "an array", str: "a string"}
+_TYPE_NAMES: dict[type, str] = {dict: "an object", list: "an array", str: "a string"}
 
 
 def parse_json(data: bytes) -> Json:

@@ -1,8 +1,9 @@
-"""Tables as our writer spells them, read straight from the text: far quicker than a JSON parser."""
+"""Tables of plain references, read straight from the text: far quicker than a JSON parser."""
 
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from zchunkstore.core.errors import ZChunkStoreError
 from zchunkstore.core.keys import INDEX, Shape
 from zchunkstore.core.manifest import Manifest
 
-_OPENING = b',"chunks":{'
+_SPACE = r"[ \t\r\n]*+"
+_OPENING = re.compile(f',{_SPACE}"chunks"{_SPACE}:{_SPACE}{{'.encode())
 _DIGITS_ONLY = bytes(byte if chr(byte) in "0123456789" else ord(" ") for byte in range(256))
 _SHORTEST = 1024
 
@@ -35,18 +37,27 @@ class CompactTable:
         source = rows[:, rank] if sourced else 0
         listed = manifest.chunks.load().sources
         table = checked_table(self.grid, listed, rows[:, :rank], rows[:, -2], rows[:, -1], source)
-        return table and replace(manifest, chunks=table)
+        return None if table is None else replace(manifest, chunks=table)
 
 
 def split_table(data: bytes, grid: Shape) -> tuple[Json, CompactTable] | None:
     """The manifest with an empty table, and the table's text. None if it is spelled otherwise."""
-    if not grid or len(data) < _SHORTEST or not data.endswith(b"}}}"):
+    if not grid or len(data) < _SHORTEST or not (opening := _OPENING.search(data)):
         return None
-    head, opening, tail = data.partition(_OPENING)
-    key = key_pattern(len(grid))
-    entry = f'"{key}":{{(?:"source":{INDEX},)?+"offset":{INDEX},"size":{INDEX}}}'
-    if re.fullmatch(f"(?:{entry},)*+{entry}}}}}".encode(), tail):
-        with suppress(ZChunkStoreError):
-            document = parse_json(head + opening + b"}}")
-            return (document, CompactTable(tail, grid)) if "zchunkstore" in document else None
+    head, tail = data[: opening.end()], data[opening.end() :]
+    if not _table_pattern(len(grid), "").fullmatch(tail):
+        if not _table_pattern(len(grid), _SPACE).fullmatch(tail):
+            return None
+        tail = tail.translate(None, b" \t\r\n")
+    with suppress(ZChunkStoreError):
+        if "zchunkstore" in (document := parse_json(head + b"}}")):
+            return document, CompactTable(tail, grid)
     return None
+
+
+@cache
+def _table_pattern(rank: int, gap: str) -> re.Pattern[bytes]:
+    """Plain references up to the end of the document, with `gap` between their tokens."""
+    source = f'(?:"source" : {INDEX} , )?+'
+    entry = f' "{key_pattern(rank)}" : {{ {source}"offset" : {INDEX} , "size" : {INDEX} }} '
+    return re.compile(f"(?:{entry},)*+{entry}}} }} ".replace(" ", gap).encode())

@@ -57,7 +57,8 @@ def parse_data_type(value: Any) -> DType:
     if name in _MACHINE_LEARNING:
         with needs_extra("safetensors"):
             import ml_dtypes
-        return np.dtype(getattr(ml_dtypes, name))
+        learned: DType = np.dtype(getattr(ml_dtypes, name))
+        return learned
     if name in ("string", "bytes", "variable_length_bytes"):
         return STRING if name == "string" else BYTE_STRING
     if name in _SIZED:

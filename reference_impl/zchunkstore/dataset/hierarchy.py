@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
@@ -159,7 +159,8 @@ class Hierarchy:
         fetch = partial(self.fetcher.get, child(self.uri, key))
         if not catalogue.trusts_copies:
             return fetch()
-        return run_all(lambda step: step(), [fetch, partial(self._check_copy, path)], 2)[0]
+        steps: list[Callable[[], bytes | None]] = [fetch, partial(self._check_copy, path)]
+        return run_all(lambda step: step(), steps, 2)[0]
 
     def _check_copy(self, path: str) -> None:
         """Consolidated metadata that is out of date must not decide how chunks are decoded."""

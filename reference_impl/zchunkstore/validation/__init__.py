@@ -18,7 +18,7 @@ def validate(
     storage_options: Mapping[str, Any] | None = None,
     allow: Sequence[str] | None = None,
 ) -> list[Problem]:
-    """Every problem of a dataset, a single manifest or a single-document dialect. None if valid.
+    """Every problem of a dataset, a single manifest or a single-document dialect.
 
     With `strict`, a chunk layout that is not declared is a problem too.
     """

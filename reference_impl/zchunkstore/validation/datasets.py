@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +25,9 @@ from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location, to_uri
 from zchunkstore.validation.manifests import check_unversioned, check_versioned
 from zchunkstore.validation.report import Findings, Report
+
+_REFUSED_BY_NAME = Manifest(ChunkTable.build(()), dialect="hdf5zarr")
+"""An array of HDF5Zarr that is valid in its dialect, and whose codecs are its own."""
 
 
 def examine(location: Location, access: Access | None = None, *, strict: bool = False) -> Report:
@@ -110,38 +114,51 @@ class _Dataset:
     def _check_array(self, path: str, array: ArrayMetadata, metadata: Findings) -> None:
         if self.strict and array.layout is None:
             metadata.add("$", "LAY-010", "layout-undeclared", "has no dimension_separator")
-        findings, pipeline = self._findings(path, MANIFEST), None
+        findings = self._findings(path, MANIFEST)
+        manifest = self._check_manifest(path, findings, metadata)
+        if manifest is _REFUSED_BY_NAME:
+            return
+        pipeline = None
+        with metadata.catching("$.codecs" if array.zarr_format == 3 else "$"):
+            spec = ChunkSpec(array.chunk_shape, array.dtype, array.fill_value)
+            pipeline = Pipeline(array.codecs, spec)
         with findings.catching():
-            document = self.hierarchy.manifest_document(path)
-            if document is None or not uses_heap(document):
-                with metadata.catching("$.codecs" if array.zarr_format == 3 else "$"):
-                    spec = ChunkSpec(array.chunk_shape, array.dtype, array.fill_value)
-                    pipeline = Pipeline(array.codecs, spec)
-            if document is None:
-                self.report.dialects.add("zarr")
-                with metadata.catching():
-                    self._check_chunk_files(path, array, metadata)
-            elif manifest := self._check_manifest(path, document, findings):
+            if manifest and manifest.dialect == "zarr":
+                self._check_chunk_files(path, array, metadata)
+            elif manifest and manifest.dialect == "versioned":
                 self._check_chunks(array, manifest, pipeline, findings)
 
-    def _check_manifest(self, path: str, document: Json, findings: Findings) -> Manifest | None:
+    def _check_manifest(self, path: str, findings: Findings, metadata: Findings) -> Manifest | None:
+        """The manifest, if it has no problems that stop a reader."""
+        before, manifest = len(findings), None
+        try:
+            manifest = self.hierarchy.manifest(path)
+            list(manifest.chunks.load().sources if manifest.dialect == "versioned" else ())
+            for part in manifest.parts:
+                part.chunks.load()
+        except ZChunkStoreError as error:
+            # Reading stops at the first problem. The slower checks go on to find them all.
+            with suppress(ZChunkStoreError):
+                self._check_document(path, findings)
+            if error.rule == "DIA-010":
+                return _REFUSED_BY_NAME
+            if len(findings) == before:
+                (metadata if error.rule == "LAY-007" else findings).add_error(error)
+            return None
+        self.report.manifests += manifest.dialect != "zarr"
+        self.report.dialects.add(manifest.dialect)
+        return manifest
+
+    def _check_document(self, path: str, findings: Findings) -> None:
+        if (document := self.hierarchy.manifest_document(path)) is None:
+            return
         self.report.manifests += 1
         self.report.dialects.add(_dialect(document, self.catalogue.dialect))
-        try:
-            manifest = self.hierarchy.parse(path, document)
-            for chunks in manifest.tables():
-                list(chunks.load().sources if chunks is manifest.chunks else ())
-            return manifest
-        except ZChunkStoreError as error:
-            # Reading stops at the first problem. These checks go on to find them all.
-            before, uri = len(findings), self.hierarchy.manifest_uri(path)
-            if "zchunkstore" in document:
-                check_versioned(findings, document, uri, self.hierarchy.array(path))
-            else:
-                check_unversioned(findings, document, uri, self.hierarchy.old_keys(path, document))
-            if len(findings) == before and error.rule != "DIA-010":
-                findings.add_error(error)
-            return None
+        uri = self.hierarchy.manifest_uri(path)
+        if "zchunkstore" in document:
+            check_versioned(findings, document, uri, self.hierarchy.array(path))
+        else:
+            check_unversioned(findings, document, uri, self.hierarchy.old_keys(path, document))
 
     def _check_chunks(
         self,
@@ -150,8 +167,6 @@ class _Dataset:
         pipeline: Pipeline | None,
         findings: Findings,
     ) -> None:
-        if manifest.dialect != "versioned":
-            return
         _check_sizes(findings, "$.chunks", manifest.chunks.load(), pipeline)
         parts = Parts("the array", array, manifest.parts) if manifest.parts else None
         for at, part in enumerate(manifest.parts):
@@ -161,7 +176,6 @@ class _Dataset:
                 _check_sizes(findings, f"$.parts[{at}].chunks", part.chunks.load(), own)
 
     def _check_chunk_files(self, path: str, array: ArrayMetadata, findings: Findings) -> None:
-        self.hierarchy.manifest(path)
         if (layout := array.layout) is None:
             return
         fetcher, folder = self.hierarchy.fetcher, child(self.hierarchy.uri, path)
@@ -183,11 +197,11 @@ def _check_sizes(
     findings: Findings, path: str, table: ChunkTable, pipeline: Pipeline | None
 ) -> None:
     _, source, offset, size, stride, count = table.columns
-    used, which = np.unique(source, return_inverse=True)
+    used = table.used_sources()
     recorded = [table.sources[at] for at in used.tolist()]
     lengths = [s.stream.plain_size if s.stream else s.size for s in recorded]
     ends = np.array([2**62 if length is None else length for length in lengths], np.int64)
-    for key in _keys(table, offset + stride * (count - 1) + size > ends[which]):
+    for key in _keys(table, offset + stride * (count - 1) + size > ends[used.searchsorted(source)]):
         findings.add(f"{path}[{key!r}]", "MAN-023", "invalid-manifest", "ends past its source")
     if pipeline and pipeline.stored_size is not None:
         for key in _keys(table, size * count != pipeline.stored_size):

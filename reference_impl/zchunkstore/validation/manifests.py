@@ -42,7 +42,7 @@ def check_versioned(
         path = f"$.sources[{at}]"
         check_piece(findings, "source", source, path, partial(parse_source, source, path, uri))
     listed = [Source("")] * len(sources)
-    _check_table(findings, document, "$", array and array.grid, listed)
+    _check_table(findings, document, "$", array.grid if array else None, listed)
     for at, part in enumerate(_items(document, "parts")):
         _check_part(findings, part, f"$.parts[{at}]", array, listed)
 
