@@ -30,7 +30,7 @@ MUTANTS = [
     Mutant("WRT-005", "sources get absolute URLs", SERIALISING,
            "relative(base, source.uri)", "source.uri"),
     Mutant("WRT-006", "a chunk outside the grid is moved to its edge", TABLE,
-           "copy=False)), grid)", "copy=False)), grid, mode='clip')"),
+           "ravel_multi_index(axes, grid)", "ravel_multi_index(axes, grid, mode='clip')"),
     Mutant("WRT-006", "the last of two entries wins", TABLE,
            "if (columns[0, 1:] == columns[0, :-1]).any():", "if False:"),
     Mutant("WRT-007", "a dataset is replaced unasked", WRITING, "if not overwrite:", "if False:"),
