@@ -186,7 +186,8 @@ MUTANTS = [
         "every source is opened",
         HIERARCHY,
         "if bool(manifest.parts) !=",
-        "if not all(self.fetcher.read(s, [(0, 1)]) for s in manifest.chunks.sources) or bool(manifest.parts) !=",
+        "if not all(self.fetcher.read(s, [(0, 1)]) for s in manifest.chunks.sources) "
+        "or bool(manifest.parts) !=",
     ),
     Mutant(
         "MAN-026",

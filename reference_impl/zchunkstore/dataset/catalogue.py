@@ -42,6 +42,14 @@ def dataset_uri(location: Location) -> str:
     return to_uri(location, folder=not name.endswith(MANIFEST))
 
 
+def guessed_document(fetcher: Fetcher, uri: str) -> bytes | None:
+    """The file at a location that is not named like a document, if it looks like one."""
+    with suppress(LimitExceededError, SourceUnavailableError):
+        if (data := fetcher.get(uri, _LARGEST_GUESS)) and _OPENS_AN_OBJECT.match(data):
+            return data
+    return None
+
+
 def consolidated_nodes(group: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
     """The path and `zarr.json` of each node that a group lists, be the list flat or nested."""
     for path, node in (group.get("consolidated_metadata") or {}).get("metadata", {}).items():
@@ -82,12 +90,7 @@ class Catalogue:
     def _open(self) -> Metadata | None:
         if self.uri.partition("?")[0].endswith(_DOCUMENT_ENDINGS):
             return self._open_document(self.fetcher.get(self.uri)) or self._open_folder()
-        if root := self._open_folder():
-            return root
-        data = None
-        with suppress(LimitExceededError, SourceUnavailableError):
-            data = self.fetcher.get(self.uri, _LARGEST_GUESS)
-        return self._open_document(data) if _OPENS_AN_OBJECT.match(data or b"") else None
+        return self._open_folder() or self._open_document(guessed_document(self.fetcher, self.uri))
 
     def _open_folder(self) -> Metadata | None:
         if (root := self.fetch("zarr.json")) is not None:

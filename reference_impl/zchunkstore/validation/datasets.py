@@ -16,7 +16,7 @@ from zchunkstore.core.keys import MANIFEST_KEYS, join_path
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import child, display
-from zchunkstore.dataset.catalogue import dataset_uri
+from zchunkstore.dataset.catalogue import dataset_uri, guessed_document
 from zchunkstore.dataset.dialects import MANIFEST, is_single_document, uses_heap
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.keyed import stored_keys
@@ -51,8 +51,10 @@ def _check_lone_manifest(findings: Findings, location: Location, access: Access 
     """Whether `location` is a manifest with no metadata beside it."""
     uri = to_uri(location)
     fetcher = Fetcher(dataset_uri(location), access)
-    named_so = uri.partition("?")[0].endswith((MANIFEST, ".json"))
-    data = fetcher.get(uri if named_so else (uri := child(uri, MANIFEST)))
+    if uri.partition("?")[0].endswith((MANIFEST, ".json")):
+        data = fetcher.get(uri)
+    elif (data := guessed_document(fetcher, uri)) is None:
+        data = fetcher.get(uri := child(uri, MANIFEST))
     if data is None or is_single_document(document := parse_json(data)):
         return False
     if "zchunkstore" in document:
