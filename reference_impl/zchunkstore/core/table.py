@@ -109,7 +109,7 @@ def _numbers(coordinates: Integers, grid: Shape) -> ArrayLike:
     if not grid or not len(coordinates):
         return 0
     try:
-        numbers = np.ravel_multi_index(tuple(coordinates.T.astype(np.int64, copy=False)), grid)
-        return np.asarray(numbers)
+        axes = tuple(coordinates.T.astype(np.int64, copy=False))
+        return np.asarray(np.ravel_multi_index(axes, grid))
     except ValueError:
         raise InvalidChunkKeyError(f"a chunk lies outside the grid of {grid} chunks") from None
