@@ -10,6 +10,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from zchunkstore.arrays.selection import Axis, shifted
 from zchunkstore.collection.conforming import decoded, stored_attributes
 from zchunkstore.collection.schema import Variable
 from zchunkstore.collection.snapshot import Piece, Snapshot
@@ -19,7 +20,6 @@ from zchunkstore.sources.threads import CORES, run_all
 _WORTH_A_THREAD = 2**17
 """With fewer bytes a partition, threads lose more in handing over than they gain."""
 
-Picks = range | Integers
 """Indices along one dimension, never decreasing."""
 
 
@@ -52,7 +52,7 @@ class _Rows(BackendArray):
             run_all(lambda share: self._read_piece(*share), shares, workers)
         return out[(*(slice(None) if isinstance(i, slice) or np.ndim(i) else 0 for i in key), ...)]
 
-    def _shares(self, picks: list[Picks], out: Values) -> list[tuple[Piece, list[Picks], Values]]:
+    def _shares(self, picks: list[Axis], out: Values) -> list[tuple[Piece, list[Axis], Values]]:
         pieces, dimensions = self.snapshot.pieces, self.variable.dimensions
         if self.snapshot.schema.dimension not in dimensions:
             return [(pieces[0], picks, out)]
@@ -68,13 +68,13 @@ class _Rows(BackendArray):
             pieces[first : last + 1], bounds.tolist(), pairwise(cuts.tolist()), strict=False
         ):
             if low < high:
-                rows = _shifted(wanted[low:high], -start)
+                rows = shifted(wanted[low:high], -start)
                 rows = rows if piece.rows is None else piece.rows[_index(rows)]
                 target = out[(*[slice(None)] * along, slice(low, high))]
                 shares.append((piece, [*picks[:along], rows, *picks[along + 1 :]], target))
         return shares
 
-    def _read_piece(self, piece: Piece, picks: list[Picks], out: Values) -> None:
+    def _read_piece(self, piece: Piece, picks: list[Axis], out: Values) -> None:
         corner = [int(along[0]) for along in picks]
         if all(isinstance(along, range) and along.step == 1 for along in picks):
             self.snapshot.read(piece, self.variable, corner, out)
@@ -82,17 +82,11 @@ class _Rows(BackendArray):
         box = np.empty([int(along[-1] - along[0]) + 1 for along in picks], self.dtype)
         self.snapshot.read(piece, self.variable, corner, box)
         for at, (along, low) in enumerate(zip(picks, corner, strict=True)):
-            box = box[(*[slice(None)] * at, _index(_shifted(along, -low)))]
+            box = box[(*[slice(None)] * at, _index(shifted(along, -low)))]
         out[...] = box
 
 
-def _shifted(picks: Picks, by: int) -> Picks:
-    if isinstance(picks, range):
-        return range(picks.start + by, picks.stop + by, picks.step)
-    return picks + by
-
-
-def _index(picks: Picks) -> slice | Integers:
+def _index(picks: Axis) -> slice | Integers:
     return slice(picks.start, picks.stop, picks.step) if isinstance(picks, range) else picks
 
 
