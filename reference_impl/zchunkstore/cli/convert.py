@@ -3,6 +3,7 @@
 import argparse
 
 from zchunkstore.cli.common import add_storage_option, progress_bar, storage_options
+from zchunkstore.cli.index import add_exclude, add_manifest_form
 
 _FORMS = ("zchunkstore", "kerchunk", "kerchunk-parquet", "icechunk", "prototype", "zarr")
 
@@ -16,14 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "zarr copies the data",
     )  # fmt: skip
     parser.add_argument("--overwrite", action="store_true", help="replace the output")
-    parser.add_argument(
-        "--manifest-form", choices=("auto", "json", "packed"), default="auto",
-        help="for zchunkstore; auto packs tables of more than 1,000 chunks",
-    )  # fmt: skip
-    parser.add_argument(
-        "--exclude", metavar="GLOB", action="append", default=[],
-        help="leave out these arrays or groups",
-    )  # fmt: skip
+    add_manifest_form(parser, "for zchunkstore; ")
+    add_exclude(parser)
     parser.add_argument(
         "--copy-below", metavar="BYTES", type=int, default=0,
         help="copy smaller arrays that the output could not refer to",

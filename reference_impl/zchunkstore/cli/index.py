@@ -7,6 +7,20 @@ from typing import Any
 from zchunkstore.cli.common import add_storage_option, pair, progress_bar, storage_options
 
 
+def add_manifest_form(parser: argparse.ArgumentParser, note: str = "") -> None:
+    parser.add_argument(
+        "--manifest-form", choices=("auto", "json", "packed"), default="auto",
+        help=f"{note}auto packs tables of more than 1,000 chunks",
+    )  # fmt: skip
+
+
+def add_exclude(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--exclude", metavar="GLOB", action="append", default=[],
+        help="leave out these arrays or groups",
+    )  # fmt: skip
+
+
 def add_scan_options(parser: argparse.ArgumentParser) -> None:
     """What `index` and `update` share."""
     parser.add_argument(
@@ -20,10 +34,7 @@ def add_scan_options(parser: argparse.ArgumentParser) -> None:
         "--checksums", action=argparse.BooleanOptionalAction,
         help="record checksums of the sources (default: for local files up to 256 MiB)",
     )  # fmt: skip
-    parser.add_argument(
-        "--manifest-form", choices=("auto", "json", "packed"), default="auto",
-        help="auto packs tables of more than 1,000 chunks",
-    )  # fmt: skip
+    add_manifest_form(parser)
     add_storage_option(parser)
 
 
@@ -57,10 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--name-pattern", metavar="PATTERN",
         help="take coordinates from file names, as in 'run_{member}_{time:%%Y%%m%%d}.nc'",
     )  # fmt: skip
-    parser.add_argument(
-        "--exclude", metavar="GLOB", action="append", default=[],
-        help="leave out these arrays or groups",
-    )  # fmt: skip
+    add_exclude(parser)
     parser.add_argument(
         "--seek-points", action="store_true", help="also index the inside of large deflate chunks"
     )
