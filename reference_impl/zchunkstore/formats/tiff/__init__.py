@@ -10,8 +10,8 @@ from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.building import inline
 from zchunkstore.formats.interface import ScanOptions
-from zchunkstore.formats.raster.axes import Names
 from zchunkstore.formats.raster.georeference import GRID_MAPPING, Georeference, add_image
+from zchunkstore.formats.raster.names import Names
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.formats.tiff.attributes import page_attributes
 from zchunkstore.formats.tiff.geokeys import georeference
