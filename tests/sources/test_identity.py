@@ -23,10 +23,15 @@ from zchunkstore.formats import scanning
 from zchunkstore.relocation import relocate
 from zchunkstore.sources import fetcher as fetcher_module
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.identity import Sealer, sealed
+from zchunkstore.sources.identity import Sealer, within
 from zchunkstore.verification import verify
 
 DATA = np.random.default_rng(1).bytes(2**20 + 70_001)
+
+
+def sealed(fetcher, source, checksums):
+    """One source as a manifest records it."""
+    return within(Sealer(fetcher, checksums).seal([source])[source.uri], source)
 
 
 @pytest.fixture(scope="module")

@@ -12,6 +12,8 @@ from zchunkstore.core.uris import display
 from zchunkstore.sources.threads import CORES
 
 LOCK_WAIT_SECONDS = 3600
+ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
+"""How a file system says that there is no such file."""
 
 Seen = tuple[int | None, Mapping[str, str]]
 """The size and stamp of the file that some bytes came from."""

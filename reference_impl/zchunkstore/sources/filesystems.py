@@ -21,12 +21,11 @@ from zchunkstore.core.errors import (
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display, split
-from zchunkstore.sources.backend import NETWORK, Seen, missing, too_short
+from zchunkstore.sources.backend import ABSENT, NETWORK, Seen, missing, too_short
 from zchunkstore.sources.lease import Lease, require_leases
 from zchunkstore.sources.policy import Policy
 from zchunkstore.sources.threads import run_all
 
-_ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 _STAMP_NAMES = {
     "etag": ("ETag", "etag", "md5Hash", "sha", "blob_id", "CRC"),
     "version": ("VersionId", "generation", "version_id"),
@@ -90,7 +89,7 @@ class FsspecBackend:
             system.invalidate_cache()
             try:
                 info = system.info(path)
-            except _ABSENT:
+            except ABSENT:
                 return None
             return Source(uri, int(info["size"]), _stamp(info)) if info["type"] == "file" else None
 
@@ -102,7 +101,7 @@ class FsspecBackend:
             with self._opened(uri) as (system, path):
                 try:
                     data: bytes = system.cat_file(path, offset, offset + length) if length else b""
-                except _ABSENT:
+                except ABSENT:
                     raise missing(uri) from None
                 return data
 
@@ -125,7 +124,7 @@ class FsspecBackend:
                 return None
             if (found.size or 0) > limit:
                 raise LimitExceededError(f"{display(uri)} is larger than {limit} bytes")
-            with self._opened(uri) as (system, path), suppress(*_ABSENT):
+            with self._opened(uri) as (system, path), suppress(*ABSENT):
                 if len(data := bytes(system.cat_file(path))) == found.size:
                     return data
         raise SourceChangedError(f"{display(uri)} keeps changing while it is read")
@@ -135,7 +134,7 @@ class FsspecBackend:
             system.invalidate_cache()
             try:
                 entries = system.ls(path, detail=True)
-            except _ABSENT:
+            except ABSENT:
                 return []
             except NotImplementedError:
                 return None

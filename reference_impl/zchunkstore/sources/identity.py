@@ -195,11 +195,6 @@ def within(file: Source, source: Source) -> Source:
     return replace(file, stream=source.stream, seek_points=source.seek_points)
 
 
-def sealed(fetcher: Fetcher, source: Source, checksums: bool | None) -> Source:
-    """One source as a manifest records it."""
-    return within(Sealer(fetcher, checksums).seal([source])[source.uri], source)
-
-
 @contextmanager
 def _during_indexing(source: Source) -> Iterator[None]:
     try:

@@ -18,12 +18,18 @@ from zchunkstore.core.errors import (
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import is_absolute
-from zchunkstore.sources.backend import LOCK_WAIT_SECONDS, Seen, missing, still_locked, too_short
+from zchunkstore.sources.backend import (
+    ABSENT,
+    LOCK_WAIT_SECONDS,
+    Seen,
+    missing,
+    still_locked,
+    too_short,
+)
 
 Location = str | os.PathLike[str]
 Result = TypeVar("Result")
 
-_ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 # Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
 _FOR_READING = os.O_RDONLY | os.O_NONBLOCK
 _LARGE_READ = 64 * 2**20
@@ -97,7 +103,7 @@ def _reading(uri: str, read: Callable[[int], Result]) -> tuple[Result, Seen]:
             status = os.fstat(descriptor)
         finally:
             os.close(descriptor)
-    except _ABSENT as error:
+    except ABSENT as error:
         raise missing(uri) from error
     except (OSError, ValueError) as error:
         raise _unavailable(local_path(uri), error) from error
@@ -112,7 +118,7 @@ class LocalBackend:
     def identify(self, uri: str) -> Source | None:
         try:
             status = os.stat(local_path(uri))
-        except _ABSENT:
+        except ABSENT:
             return None
         except (OSError, ValueError) as error:
             raise _unavailable(local_path(uri), error) from error
@@ -149,7 +155,7 @@ class LocalBackend:
                 if status.st_size > limit:
                     raise LimitExceededError(f"{path} is larger than {limit} bytes")
                 return file.readall()
-        except _ABSENT:
+        except ABSENT:
             return None
         except (OSError, ValueError) as error:
             raise _unavailable(path, error) from error
@@ -158,7 +164,7 @@ class LocalBackend:
         try:
             with os.scandir(local_path(uri)) as entries:
                 return sorted(entry.name + "/" * entry.is_dir() for entry in entries)
-        except _ABSENT:
+        except ABSENT:
             return []
         except (OSError, ValueError) as error:
             raise _unavailable(local_path(uri), error) from error
