@@ -161,3 +161,8 @@ def test_files_on_a_server_leave_no_signature_behind(tmp_path, paths):
         zstandard.decompress(data) for data in stored if data.startswith(zstandard.FRAME_HEADER)
     ]
     assert states and not any(b"hush" in data for data in stored + states)
+
+
+def test_a_folder_of_files_is_answered_with_a_glob(paths, tmp_path):
+    with pytest.raises(zcs.ZChunkStoreError, match=r"data is a folder.*\*\.nc"):
+        zcs.index(f"{tmp_path}/data/", tmp_path / "all.zarr", concat_dim="time")

@@ -52,7 +52,12 @@ def detect(file: SourceFile, name: str | None = None) -> tuple[str, SourceFile]:
             and (name or format.recognises(file))
         ):
             return candidate, file
-    what = "is empty" if not file.size and not file.is_folder else "is in none of the known formats"
+    if file.is_folder:
+        raise UnknownFormatError(
+            f"{display(file.uri)} is a folder in none of the known formats. "
+            "To index the files in it, name them with a glob, such as 'FOLDER/*.nc'"
+        )
+    what = "is in none of the known formats" if file.size else "is empty"
     raise UnknownFormatError(f"{display(file.uri)} {what} ({', '.join(sorted(formats()))})")
 
 
