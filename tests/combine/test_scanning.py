@@ -166,3 +166,18 @@ def test_files_on_a_server_leave_no_signature_behind(tmp_path, paths):
 def test_a_folder_of_files_is_answered_with_a_glob(paths, tmp_path):
     with pytest.raises(zcs.ZChunkStoreError, match=r"data is a folder.*\*\.nc"):
         zcs.index(f"{tmp_path}/data/", tmp_path / "all.zarr", concat_dim="time")
+
+
+def test_accented_names_under_an_ascii_locale(paths, tmp_path):
+    expected = concatenated(paths)
+    (tmp_path / "data").rename(tmp_path / "été")
+    (tmp_path / "é.txt").write_text("été/*.nc", encoding="utf-8")
+    code = (
+        "import zchunkstore as zcs\n"
+        f"for n, source in enumerate({['été/*.nc', '@é.txt']!a}):\n"
+        f"    zcs.index(source, {'à'!a} + str(n), concat_dim='time')"
+    )
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    subprocess.run([sys.executable, "-c", code], env=ascii_only, cwd=tmp_path, check=True)
+    for name in ("à0", "à1"):
+        xr.testing.assert_equal(xr.open_dataset(tmp_path / name, engine="zchunkstore"), expected)

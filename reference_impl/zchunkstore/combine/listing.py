@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from zchunkstore.core.errors import InvalidArgumentError, SourceMissingError
 from zchunkstore.core.uris import child, display
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri
+from zchunkstore.sources.local import Location, local_path, system_path, to_uri
 
 Locations = Location | Iterable[Location]
 
@@ -31,10 +31,14 @@ def entries(locations: Locations) -> Iterator[str]:
     for location in [locations] if isinstance(locations, str | os.PathLike) else locations:
         if not isinstance(location, str | os.PathLike):
             raise InvalidArgumentError(f"{location!r} is not a path or URL")
-        if isinstance(location, str) and location[:1] == "@" and not os.path.exists(location):
-            yield from _listed(location[1:])
+        if isinstance(location, str) and location[:1] == "@" and not _exists(location):
+            yield from _listed(system_path(location[1:]))
         else:
             yield os.fspath(location)
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(system_path(path))
 
 
 def list_sources(locations: Locations, access: Access, target: str) -> list[str]:
@@ -54,7 +58,7 @@ def _expand(entry: str, access: Access, target: str) -> list[str]:
         if not glob.has_magic(entry) or os.path.lexists(local_path(uri)):
             return [uri]
         pattern = local_path(entry) if entry.startswith("file://") else os.path.expanduser(entry)
-        found = [to_uri(path) for path in glob.glob(pattern, recursive=True)]
+        found = [to_uri(path) for path in glob.glob(system_path(pattern), recursive=True)]
     elif remote := _REMOTE_GLOB.fullmatch(uri):
         found = list(_walk(Fetcher(remote[1], access), remote[1], unquote(remote[2]).split("/")))
     else:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -35,6 +36,13 @@ _FOR_READING = os.O_RDONLY | os.O_NONBLOCK
 _LARGE_READ = 64 * 2**20
 
 
+def system_path(location: Location) -> str:
+    """A path as system calls take it. Under an ASCII locale, other letters stand for UTF-8."""
+    if sys.getfilesystemencoding() != "ascii":
+        return os.fsdecode(location)
+    return os.fsdecode(os.fsdecode(location).encode(errors="surrogateescape"))
+
+
 def to_uri(location: Location, *, folder: bool = False) -> str:
     """The absolute URI of a path or URL as a user gives it.
 
@@ -48,7 +56,7 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
     elif is_absolute(text) and "://" in text:
         scheme, colon, rest = text.partition(":")
         return scheme.lower() + colon + rest
-    path = os.path.expanduser(text)
+    path = os.path.expanduser(system_path(text))
     if folder or os.path.isdir(path):
         return Path(os.path.realpath(path)).as_uri()
     head, name = os.path.split(path)
@@ -59,7 +67,7 @@ def local_path(uri: str) -> str:
     path = uri[7:].removeprefix("localhost") if uri.startswith("file://") else uri[5:]
     if path.isascii() and "%" not in path:
         return path
-    return os.fsdecode(unquote_to_bytes(path.encode(errors="surrogatepass")))
+    return os.fsdecode(unquote_to_bytes(path.encode(errors="surrogateescape")))
 
 
 def seen(status: os.stat_result) -> Seen:
