@@ -172,6 +172,13 @@ def test_groups_where_grids_or_level_types_differ(write):
     assert wind[wind.dims[2]].item() == 10
 
 
+@pytest.mark.parametrize("edition", [1, 2])
+def test_a_level_type_without_values_is_a_scalar_coordinate(write, edition):
+    field = only_variable(write(grib_message(f"regular_ll_sfc_grib{edition}")))
+    assert field.dims == ("time", "step", "latitude", "longitude")
+    assert (field.surface.dims, field.surface.item()) == ((), 0)
+
+
 def test_fields_that_differ_in_little_are_all_kept(write):
     rain = {"productDefinitionTemplateNumber": 8, "shortName": "tp"}
     bucket, total = (grib_message(**rain, stepRange=f"{n}-9", seed=n) for n in (6, 0))

@@ -141,6 +141,9 @@ class Cubes:
     ) -> list[str]:
         """Add the coordinates that are not dimensions, and name them."""
         labels = [end for end in [f"{dims.get('level')}_end"] if end in self.arrays]
+        if "level" not in axes:
+            labels.append(level := self.names.of(self.level_type, ()))
+            self.arrays.setdefault(level, inline(np.float64(0), dims=[]))
         when, shape = [dims["time"], dims["step"]], (len(axes["time"]), len(axes["step"]))
         if math.prod(shape) > _MOST_LABELS:
             return labels
