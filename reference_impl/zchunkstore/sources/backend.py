@@ -5,7 +5,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
-from zchunkstore.core.errors import ConflictError, SourceChangedError, SourceMissingError
+from zchunkstore.core.errors import (
+    ConflictError,
+    SourceChangedError,
+    SourceMissingError,
+    SourceUnavailableError,
+)
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
@@ -17,6 +22,10 @@ ABSENT = (FileNotFoundError, NotADirectoryError, IsADirectoryError)
 
 Seen = tuple[int | None, Mapping[str, str]]
 """The size and stamp of the file that some bytes came from."""
+
+
+class RangeIgnoredError(SourceUnavailableError):
+    """The server sends only whole files."""
 
 
 @dataclass(frozen=True)

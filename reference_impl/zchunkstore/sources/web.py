@@ -22,7 +22,14 @@ from zchunkstore.core.errors import (
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display, split
-from zchunkstore.sources.backend import NETWORK, Seen, missing, resized, too_short
+from zchunkstore.sources.backend import (
+    NETWORK,
+    RangeIgnoredError,
+    Seen,
+    missing,
+    resized,
+    too_short,
+)
 from zchunkstore.sources.policy import WEB, Options, Policy, origin_of
 from zchunkstore.sources.threads import run_all
 from zchunkstore.sources.transport import Answer, Patience, Request, basic, exchange
@@ -216,7 +223,10 @@ class WebBackend:
         if answer.status == 416:
             raise too_short(uri)
         if answer.status == 200 and not whole:
-            raise _unavailable(uri, "the server ignores Range requests. Use one that honours them")
+            raise RangeIgnoredError(
+                f"cannot read {display(uri)}: the server ignores Range requests, as Python's "
+                "http.server does. Use one that honours them, or `zchunkstore serve`"
+            )
         if answer.status not in (200, 206):
             raise failure(uri, answer)
         _check_encoding(uri, answer)
