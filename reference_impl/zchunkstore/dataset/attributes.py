@@ -1,5 +1,7 @@
 """Attributes keep their numeric types: a float32 `scale_factor` decodes unlike a float64 one."""
 
+import base64
+import struct
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -7,7 +9,13 @@ import numpy as np
 
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import InvalidMetadataError
-from zchunkstore.dataset.datatypes import data_type_json, number_json, parse_data_type, parse_scalar
+from zchunkstore.dataset.datatypes import (
+    DType,
+    data_type_json,
+    number_json,
+    parse_data_type,
+    parse_scalar,
+)
 
 
 def plain(value: Any, number: Callable[[float], Any] = float) -> Any:
@@ -64,3 +72,14 @@ def _typed(value: Any, data_type: str) -> Any:
     if isinstance(value, list):
         return np.array([_typed(item, data_type) for item in value], dtype)
     return parse_scalar(value, dtype)
+
+
+def decode_xarray_fill(value: Any, dtype: DType) -> Any:
+    """A `_FillValue` as xarray writes it in Zarr v3: floats and bytes are in base64."""
+    if dtype.kind == "c" and isinstance(value, list):
+        return complex(*(decode_xarray_fill(part, np.dtype(float)) for part in value))
+    if dtype.kind == "f" and isinstance(value, str):
+        return struct.unpack("<d", base64.b64decode(value))[0] if "=" in value else float(value)
+    if dtype.kind in "SO" and isinstance(value, str):
+        return base64.b64decode(value)
+    return value

@@ -1,7 +1,5 @@
 """Zarr v2 and v3, in a folder or a zip file."""
 
-import base64
-import struct
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +16,7 @@ from zchunkstore.core.keys import join_path
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
+from zchunkstore.dataset.attributes import decode_xarray_fill
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, ArrayMetadata, GroupMetadata
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
@@ -119,9 +118,9 @@ def _cf_fill(array: ArrayMetadata) -> Any:
         return array.fill_value if declared and for_xarray and array.dtype.kind in "iuf" else None
     value = array.attributes.get("_FillValue")
     if array.dtype.kind == "f" and isinstance(value, str) and len(value) == 12:
-        return array.dtype.type(struct.unpack("<d", base64.b64decode(value))[0])
+        return array.dtype.type(decode_xarray_fill(value, array.dtype))
     if array.dtype.kind == "S" and isinstance(value, str):
-        return np.bytes_(base64.b64decode(value))
+        return np.bytes_(decode_xarray_fill(value, array.dtype))
     return None
 
 

@@ -1,7 +1,5 @@
 """Arrays and groups as xarray's lazy variables and datasets, with nothing decoded."""
 
-import base64
-import struct
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote
@@ -12,7 +10,7 @@ from zchunkstore.arrays.nodes import Array, Group
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.errors import needs_extra
 from zchunkstore.core.ranges import Values
-from zchunkstore.dataset.datatypes import DType
+from zchunkstore.dataset.attributes import decode_xarray_fill
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.virtual import safe_name
 
@@ -171,15 +169,5 @@ def raw_attributes(metadata: ArrayMetadata) -> dict[str, Any]:
     if metadata.zarr_format == 2 and document.get("fill_value") is not None:
         attrs["_FillValue"] = metadata.fill_value
     elif "_FillValue" in attrs:
-        attrs["_FillValue"] = _decoded_fill(attrs["_FillValue"], metadata.dtype)
+        attrs["_FillValue"] = decode_xarray_fill(attrs["_FillValue"], metadata.dtype)
     return attrs
-
-
-def _decoded_fill(value: Any, dtype: DType) -> Any:
-    if dtype.kind == "c" and isinstance(value, list):
-        return complex(*(_decoded_fill(part, np.dtype(float)) for part in value))
-    if dtype.kind == "f" and isinstance(value, str):
-        return struct.unpack("<d", base64.b64decode(value))[0] if "=" in value else float(value)
-    if dtype.kind in "SO" and isinstance(value, str):
-        return base64.b64decode(value)
-    return value
