@@ -1,4 +1,4 @@
-"""An HDF5 dataset named `v`, opened through each peer."""
+"""The peers' ways of indexing a file, and of opening an HDF5 dataset named `v`."""
 
 import json
 from collections.abc import Callable
@@ -24,6 +24,22 @@ icechunk.set_logs_filter("error")
 def kerchunk_references(path: Path, url: str) -> dict[str, Any]:
     with path.open("rb") as file:
         return SingleHdf5ToZarr(file, url, inline_threshold=0).translate()
+
+
+def virtualizarr_references(parser: Any, path: Path) -> Any:
+    store = parser(path.as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
+    return store.to_virtual_dataset(loadable_variables=[]).vz.to_kerchunk(format="dict")
+
+
+def written(path: Path, references: Callable[[], Any]) -> Callable[[], Any]:
+    """A peer that also writes its references, as `index` writes its dataset."""
+
+    def index() -> Any:
+        found = references()
+        path.with_suffix(".json").write_text(json.dumps(found, default=str))
+        return found
+
+    return index
 
 
 def kerchunk_array(references: Any, protocol: str) -> Any:

@@ -1,6 +1,5 @@
 """Indexing and reading netCDF3, netCDF4, DMR++ and HDF4."""
 
-import json
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,14 +11,12 @@ import scipy.io
 import xarray
 from kerchunk.hdf4 import HDF4ToZarr
 from kerchunk.netCDF3 import NetCDF3ToZarr
-from obspec_utils.registry import ObjectStoreRegistry
-from obstore.store import LocalStore
 from pyhdf.SD import SD, SDC
 from virtualizarr import parsers
 
 import zchunkstore as zcs
 from benchmarks.harness import Job
-from benchmarks.peers import kerchunk_references
+from benchmarks.peers import kerchunk_references, virtualizarr_references, written
 from tests.formats.samples_hdf import chunk_hdf4, write_dmrpp, write_netcdf
 
 Contenders = dict[str, Callable[[], Any]]
@@ -41,7 +38,7 @@ def jobs(folder: Path) -> Iterator[Job]:
     peers = {"VirtualiZarr": _virtualizarr(parsers.DMRPPParser(), document)}
     yield _indexing("DMR++", document, rain := _netcdf_values(four), peers)
     granule = _write_hdf4(folder / "granule.hdf", rain)
-    peers = {"kerchunk": _written(granule, lambda: HDF4ToZarr(str(granule)).translate())}
+    peers = {"kerchunk": written(granule, lambda: HDF4ToZarr(str(granule)).translate())}
     yield _indexing("HDF4", granule, rain, peers)
     yield _reading("HDF4", granule, rain, {"pyhdf": lambda: SD(str(granule)).select("rain")[:]})
 
@@ -67,21 +64,8 @@ def _write_hdf4(path: Path, values: Any) -> Path:
     return path
 
 
-def _written(path: Path, references: Callable[[], Any]) -> Callable[[], Any]:
-    def index() -> Any:
-        found = references()
-        path.with_suffix(".json").write_text(json.dumps(found, default=str))
-        return found
-
-    return index
-
-
 def _virtualizarr(parser: Any, path: Path) -> Callable[[], Any]:
-    def references() -> Any:
-        store = parser(path.as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
-        return store.to_virtual_dataset(loadable_variables=[]).vz.to_kerchunk(format="dict")
-
-    return _written(path, references)
+    return written(path, lambda: virtualizarr_references(parser, path))
 
 
 def _netcdf_peers(path: Path, classic: bool) -> Contenders:
@@ -91,7 +75,7 @@ def _netcdf_peers(path: Path, classic: bool) -> Contenders:
         return kerchunk_references(path, path.as_uri())
 
     parser = parsers.NetCDF3Parser() if classic else parsers.HDFParser()
-    return {"kerchunk": _written(path, kerchunk), "VirtualiZarr": _virtualizarr(parser, path)}
+    return {"kerchunk": written(path, kerchunk), "VirtualiZarr": _virtualizarr(parser, path)}
 
 
 def _indexing(label: str, path: Path, expected: Any, peers: Contenders) -> Job:

@@ -4,7 +4,6 @@ Of these the virtual peers index only Zarr and MATLAB 7.3. A read includes openi
 """
 
 import itertools
-import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import zarr
 
 import zchunkstore as zcs
 from benchmarks.harness import Job
+from benchmarks.peers import virtualizarr_references, written
 from zchunkstore.sources.streams import inflate_shared
 
 _numbers = itertools.count()
@@ -49,13 +49,6 @@ def _reading(
 def _indexing(name: str, source: Path, expected: Any, peers: dict[str, Callable[[], Any]]) -> Job:
     """Each contender writes its index of the array `v`. A peer returns its references."""
 
-    def written(references: Callable[[], Any]) -> Callable[[], Any]:
-        def write() -> Any:
-            source.with_suffix(".json").write_text(json.dumps(found := references()))
-            return found
-
-        return write
-
     def check(result: Any) -> None:
         if isinstance(result, Path):
             assert np.array_equal(zcs.open(result)["v"][...], expected)
@@ -63,15 +56,9 @@ def _indexing(name: str, source: Path, expected: Any, peers: dict[str, Callable[
             assert any(key.startswith("v/0") for key in result.get("refs", result))
 
     ours = {"index": lambda: _index(source)}
-    return Job(f"index {name}", ours, {n: written(peer) for n, peer in peers.items()}, check)
-
-
-def _virtualizarr(parser: Any, source: Path) -> Any:
-    from obspec_utils.registry import ObjectStoreRegistry
-    from obstore.store import LocalStore
-
-    store = parser(source.as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
-    return store.to_virtual_dataset(loadable_variables=[]).vz.to_kerchunk(format="dict")
+    return Job(
+        f"index {name}", ours, {n: written(source, peer) for n, peer in peers.items()}, check
+    )
 
 
 def _zarr(folder: Path, values: Any) -> Iterator[Job]:
@@ -85,7 +72,7 @@ def _zarr(folder: Path, values: Any) -> Iterator[Job]:
     )
     peers = {
         "kerchunk": lambda: single_zarr(str(source), inline_threshold=0),
-        "VirtualiZarr": lambda: _virtualizarr(ZarrParser(), source),
+        "VirtualiZarr": lambda: virtualizarr_references(ZarrParser(), source),
     }
     yield _indexing("Zarr of 1,024 chunks", source, values, peers)
     peers = {"zarr": lambda: zarr.open_array(source, path="v", mode="r")[...]}
