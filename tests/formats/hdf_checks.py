@@ -5,12 +5,11 @@ import numpy as np
 import zarr
 
 import zchunkstore as zcs
+from tests.formats import checks
 
 
 def indexed(path, **options):
-    target = path.with_name(f"{path.name}.zarr")
-    zcs.index(path, target, overwrite=True, **options)
-    return zcs.open(target)
+    return zcs.open(checks.indexed(path, overwrite=True, **options))
 
 
 def is_referenced(array):
@@ -23,8 +22,7 @@ def assert_same(found, expected):
     for name in expected.dtype.names or ():
         assert_same(found[name], expected[name])
     if expected.dtype.names is None:
-        assert found.dtype == expected.dtype.newbyteorder("=")
-        np.testing.assert_array_equal(found, expected)
+        checks.assert_same(found, expected)
 
 
 def assert_like_h5py(path, *names, referenced=True, through_zarr=True, **options):

@@ -9,7 +9,7 @@ import xarray as xr
 from astropy.io import fits
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import assert_reads, assert_same, indexed
+from tests.formats.checks import assert_reads, assert_same, indexed
 from tests.formats.samples_raster import noise
 from zchunkstore_conformance.server import RangeServer
 

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import assert_reads, assert_same, indexed
+from tests.formats.checks import assert_reads, assert_same, indexed
 from tests.formats.samples_raster import grib_message, noise
 from zchunkstore_conformance.server import RangeServer
 

@@ -9,7 +9,7 @@ from affine import Affine
 from PIL import Image
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import assert_reads, indexed
+from tests.formats.checks import assert_reads, indexed
 from tests.formats.samples_raster import noise, write_gdal
 
 GDAL = {"driver": "JP2OpenJPEG", "blockxsize": 64, "blockysize": 64, "resolutions": 3}

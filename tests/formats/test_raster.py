@@ -9,7 +9,7 @@ import pytest
 import xarray as xr
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import indexed
+from tests.formats.checks import indexed
 from tests.formats.samples_raster import SAMPLES
 from zchunkstore.formats import ChunkSpec
 from zchunkstore.formats.scanning import scan

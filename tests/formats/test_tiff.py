@@ -11,7 +11,7 @@ from affine import Affine
 from PIL import Image
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import assert_reads, assert_same, indexed
+from tests.formats.checks import assert_reads, assert_same, indexed
 from tests.formats.samples_raster import noise, write_gdal
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")

@@ -9,7 +9,7 @@ import rasterio.shutil
 from affine import Affine
 
 import zchunkstore as zcs
-from tests.formats.raster_checks import assert_reads, indexed
+from tests.formats.checks import assert_reads, indexed
 from tests.formats.samples_raster import SAMPLES, noise, vrt_source, write_gdal, write_vrt
 from zchunkstore_conformance.server import RangeServer
 
