@@ -20,7 +20,8 @@ with needs_extra("xarray"):
     from xarray.core import indexing
 
 if TYPE_CHECKING:
-    Variable = xarray.Variable[Any, Any, Any]
+    # Only the newest xarray makes it generic.
+    Variable = xarray.Variable[Any, Any, Any]  # type: ignore[type-arg, unused-ignore]
 
 BARE_ARRAY = "data"
 """The name of the variable where a dataset is one array."""
