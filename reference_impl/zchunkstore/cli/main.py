@@ -1,6 +1,7 @@
 """Picks the command. Its module, with `configure(parser)` and `run(arguments)`, loads only then."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else list(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     parser = argparse.ArgumentParser(
         prog="zchunkstore", description="Read files as Zarr, where they lie."
     )

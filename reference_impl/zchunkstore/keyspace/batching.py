@@ -6,7 +6,7 @@ from typing import Any
 
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.keyspace.keys import KeySpace
-from zchunkstore.sources.stored import InMemory, Referenced, Stored
+from zchunkstore.sources.stored import ChunkFile, InMemory, Referenced, Stored
 from zchunkstore.sources.threads import submit
 
 _NOT_WORTH_A_THREAD = 256 * 2**10
@@ -44,7 +44,9 @@ class Batcher:
     def _flush(self, loop: asyncio.AbstractEventLoop, source: Any) -> None:
         waiting = self._waiting.pop((loop, source))
         ranges = [(stored.offset + offset, size) for stored, (offset, size), _ in waiting]
-        file = Referenced(waiting[0][0].fetcher, source, 0, max(map(sum, ranges)))
+        file = waiting[0][0]
+        if not isinstance(file, ChunkFile):
+            file = Referenced(file.fetcher, source, 0, max(map(sum, ranges)))
 
         def deliver(done: "asyncio.Future[list[Buffer]]") -> None:
             for position, (*_, future) in enumerate(waiting):

@@ -11,7 +11,7 @@ from zchunkstore.core.errors import CorruptChunkError, SourceMissingError
 from zchunkstore.core.ranges import Buffer, Integers, Range, Values, coalesce
 from zchunkstore.core.source import Attachment, Source
 from zchunkstore.core.uris import display
-from zchunkstore.sources.backend import DISK, Medium
+from zchunkstore.sources.backend import DISK, Medium, RangeIgnoredError
 from zchunkstore.sources.fetcher import Fetcher
 
 
@@ -135,6 +135,26 @@ class Referenced(Stored):
         return None if points is None else open_attachment(self.fetcher, points)
 
 
+class ChunkFile(Referenced):
+    """A chunk that is a whole file. It needs no server that honours ranges, as in plain Zarr."""
+
+    _held: InMemory | None = None
+
+    def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]:
+        if self._held is None:
+            try:
+                return super()._read(ranges, index)
+            except RangeIgnoredError:
+                self._held = InMemory(super()._read([(0, self.size)], False)[0])
+        return self._held.read(ranges)
+
+    def read_into(self, offset: int, out: memoryview) -> None:
+        if self.medium.remote:
+            Stored.read_into(self, offset, out)
+        else:
+            super().read_into(offset, out)
+
+
 class Strided(Stored):
     """`count` pieces of `piece` bytes, `stride` apart, as if they were joined."""
 
@@ -172,7 +192,7 @@ def open_reference(
     """The bytes of one row of a chunk table. None if it is a whole file, and that is absent."""
     if size < 0:
         found = fetcher.identify(source.uri)
-        return None if found is None else Referenced(fetcher, found, 0, found.size or 0)
+        return None if found is None else ChunkFile(fetcher, found, 0, found.size or 0)
     if count == 1 or stride == size:
         return Referenced(fetcher, source, offset, size * count)
     return Strided(
