@@ -117,3 +117,7 @@ def test_headers_and_options(text, options, expected, tmp_path):
 def test_doubts_are_named(text, cause, tmp_path):
     with pytest.raises(zcs.ZChunkStoreError, match=cause):
         indexed(tmp_path, text)
+
+
+def test_a_repeated_name_never_takes_another_columns(tmp_path):
+    assert columns(tmp_path, "a,a_2,a\n1,2,3\n") == {"a": [1], "a_2": [2], "a_2_2": [3]}

@@ -181,6 +181,10 @@ def _parse_array(document: Json, attributes: Json) -> ArrayMetadata:
     if not all(name is None or isinstance(name, str) for name in names or ()):
         raise ValueError("a dimension's name is a string or null")
     dtype = parse_data_type(document["data_type"])
+    masked = attributes.get("_FillValue")
+    if GUARD in document and dtype.kind == "c" and isinstance(masked, list):
+        # A complex number is stored as a pair, like the array's own fill value.
+        attributes = attributes | {"_FillValue": parse_scalar(masked, dtype)}
     return ArrayMetadata(
         shape,
         dtype,

@@ -115,10 +115,12 @@ def _cf_fill(array: ArrayMetadata) -> Any:
     if array.zarr_format == 2:
         declared = (array.document or {}).get("fill_value") is not None
         for_xarray = array.dimension_names is not None or _nczarr_dimensions(array)
-        return array.fill_value if declared and for_xarray and array.dtype.kind in "iuf" else None
+        return array.fill_value if declared and for_xarray and array.dtype.kind in "iufc" else None
     value = array.attributes.get("_FillValue")
     if array.dtype.kind == "f" and isinstance(value, str) and len(value) == 12:
         return array.dtype.type(decode_xarray_fill(value, array.dtype))
+    if array.dtype.kind == "c" and isinstance(value, list):
+        return decode_xarray_fill(value, array.dtype)
     if array.dtype.kind == "S" and isinstance(value, str):
         return np.bytes_(decode_xarray_fill(value, array.dtype))
     return None

@@ -43,7 +43,8 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
         if not name and rows and column.is_blank:
             continue  # A spreadsheet's unused column, or a delimiter at the end of each line.
         name = safe_name(name or f"column_{number}")
-        name = f"{name}_{number}" if name in dataset.arrays else name
+        while name in dataset.arrays:
+            name = f"{name}_{number}"
         if not options.excludes(name):
             dtype, settings = column.stored_as(name, mark)
             codecs = [codec("zchunkstore.csv", **dialect.settings, column=number, **settings)]
