@@ -10,6 +10,7 @@ from zarr.abc.store import OffsetByteRequest, RangeByteRequest, SuffixByteReques
 import zchunkstore as zcs
 from tests.arrays.builders import field, source_file, stored
 from zchunkstore.formats import ChunkTable, Part, chunked, codec, contiguous, inline
+from zchunkstore_conformance.server import RangeServer
 
 LETTERS = b"abcdefghijkl"
 
@@ -130,3 +131,14 @@ def test_records_with_padding_and_mixed_byte_order(tmp_path):
 def test_inline_values_of_every_kind(tmp_path, values):
     assert stored(tmp_path, inline(values))[...].tolist() == values.tolist()
     assert np.asarray(through_zarr(tmp_path)[...]).tolist() == values.tolist()
+
+
+def test_concurrent_calls_on_a_remote_dataset_share_a_request(store, tmp_path):
+    with RangeServer(tmp_path) as server:
+        remote = zcs.FileChunkStore(f"{server.url}/out")
+        asyncio.run(remote.get("v/c/0"))
+        server.log.clear()
+        wanted = [("v/c/0", None), ("v/c/2", None), ("v/c/0", RangeByteRequest(1, 2))]
+        values = asyncio.run(remote.get_partial_values(None, wanted))
+        assert [value.to_bytes() for value in values] == [b"efgh", b"abcd", b"f"]
+        assert server.requests == 1
