@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import tracemalloc
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import zchunkstore as zcs
 from benchmarks import peers
 from benchmarks.data import equal_to, measurements, write_hdf5
 from benchmarks.harness import Job
+from zchunkstore.dataset.writing import write_dataset
+from zchunkstore.formats import ChunkTable, Source, VirtualDataset, chunked, codec
 
 POINT = (431, 77, 99)
 
@@ -72,3 +75,38 @@ def jobs(folder: Path) -> Iterator[Job]:
     )
     readers = {name: lambda target=target: value(target) for name, target in stored.items()}
     yield Job("Open it and read one value", {"open": lambda: value(dataset)}, readers, right)
+    for power in (4, 8):
+        yield from _one_value(folder, power)
+
+
+def _one_value(folder: Path, power: int) -> Iterator[Job]:
+    """Chunks of one byte that go round and round a small file."""
+    count, target = 10**power, folder / f"power-{power}.zarr"
+    (file := folder / "bytes").write_bytes(bytes(range(251)))
+    table = ChunkTable.build(
+        (count,), [Source(file.as_uri())], offset=np.arange(count) % 251, size=1
+    )
+    dataset = VirtualDataset()
+    dataset.add_array("v", chunked((count,), "u1", (1,), [codec("bytes")], table))
+    write_dataset(dataset, target)
+    del table, dataset
+
+    def read() -> int:
+        return zcs.open(target)["v"][count // 2]
+
+    def traced() -> tuple[int, int]:
+        tracemalloc.start()
+        result = read(), tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return result
+
+    name, right = f"Open 10^{power} chunks and read one value", equal_to(count // 2 % 251)
+    yield Job(name, {"open": read}, {}, right)
+    yield Job(
+        f"{name}: peak memory",
+        {"open": traced},
+        {},
+        lambda result: right(result[0]),
+        measure=lambda result: result[1] / 1000,
+        unit="kB",
+    )

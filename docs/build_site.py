@@ -139,12 +139,13 @@ def main() -> int:
         link_rules(list((pages / "spec").glob("*.md")))
         for page in pages.rglob("*.md"):
             text = re.sub(r"^```(\w+) .*$", r"```\1", page.read_text(), flags=re.M)
-            # Links into the source tree work in the repository only.
+            # Links to folders and into the source tree work in the repository only.
             text = re.sub(
                 r"\[([^]]+)\]\((\.\./)*(conformance|examples|reference_impl|tests|benchmarks|fixtures)/[^)]*\)",
                 r"\1",
                 text,
             )
+            text = re.sub(r"\[([^]]+)\]\([^):]*/\)", r"\1", text)
             if CHART_MARK in text:
                 page.with_name("chart.svg").write_text(chart(text))
             page.write_text(
