@@ -111,7 +111,7 @@ def navigation(pages: Path) -> list[Any]:
     """Pages in the order in which the README and the spec's index link to them."""
 
     def linked(index: str, folder: str) -> list[str]:
-        text = (pages / index).read_text()
+        text = (pages / index).read_text().rpartition("## Documentation")[2]
         found = sorted(
             (pages / folder).rglob("*.md"), key=lambda page: text.find(f"{page.name})") % len(text)
         )
