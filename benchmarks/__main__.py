@@ -7,13 +7,9 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.harness import Outcome, run_job
+from benchmarks.harness import Outcome, figure, ratio, run_job
 
 HEADER = "| Job | Through | Ours | Fastest peer | Ratio | Target |\n" + "| --- " * 6 + "|"
-
-
-def figure(value: float, unit: str) -> str:
-    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
 
 
 def rows(outcome: Outcome) -> list[str]:
@@ -22,11 +18,11 @@ def rows(outcome: Outcome) -> list[str]:
     for name in job.ours:
         cells = [job.name, name, figure(outcome.figures[name], job.unit), "none", "", ""]
         if peer:
-            ratio = outcome.figures[peer] / outcome.figures[name]
+            times = outcome.figures[peer] / outcome.figures[name]
             cells[3:] = [
                 f"{peer} {figure(outcome.figures[peer], job.unit)}",
-                f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x",
-                f"{job.target:g}x" + (" **missed**" if ratio < job.target else ""),
+                ratio(times),
+                f"{job.target:g}x" + (" **missed**" if times < job.target else ""),
             ]
         lines.append(f"| {' | '.join(cells)} |")
     return lines

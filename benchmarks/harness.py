@@ -8,8 +8,7 @@ from typing import Any
 
 Contender = Callable[[], Any]
 
-_SECONDS_EACH = 0.6
-_ROUNDS = (3, 40)
+_MOST_ROUNDS = 40
 _HOPELESS = 4
 """A peer this many times slower than the best peer is not run again."""
 
@@ -41,7 +40,15 @@ class Outcome:
         return min(ran, key=self.figures.__getitem__, default=None)
 
 
-def run_job(job: Job) -> Outcome:
+def figure(value: float, unit: str) -> str:
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def ratio(value: float) -> str:
+    return f"{value:.2f}x" if value < 10 else f"{value:.0f}x"
+
+
+def run_job(job: Job, seconds: float = 0.6, least_rounds: int = 3) -> Outcome:
     """The first call of each contender warms it up; the figure is the median of the others."""
     outcome = Outcome(job)
     contenders = {}
@@ -61,14 +68,14 @@ def run_job(job: Job) -> Outcome:
         else:
             contenders[name] = contender
     times: dict[str, list[float]] = {name: [] for name in contenders}
-    for round_number in range(_ROUNDS[1]):
+    for round_number in range(_MOST_ROUNDS):
         best = min((min(times[name]) for name in job.peers if times.get(name)), default=None)
         for name, contender in contenders.items():
             spent = sum(times[name])
             hopeless = (
                 name in job.peers and best and times[name] and min(times[name]) > _HOPELESS * best
             )
-            if spent > _SECONDS_EACH and (round_number >= _ROUNDS[0] or hopeless):
+            if spent > seconds and (round_number >= least_rounds or hopeless):
                 continue
             start = time.perf_counter()
             result = contender()
