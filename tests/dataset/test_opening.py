@@ -16,10 +16,11 @@ from numpy.testing import assert_array_equal
 import zchunkstore as zcs
 from conformance.generators.kit.files import dataset
 from tests.dataset.samples import VALUES, edit, holed, ordinary, write_files
-from zchunkstore.core.entries import parse_table, plain_table
+from zchunkstore.core.entries import parse_table
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.source import Source
 from zchunkstore.dataset.compact import split_table
+from zchunkstore.dataset.plain_tables import plain_table
 from zchunkstore.dataset.prototype import write_prototype
 from zchunkstore.dataset.virtual import load_dataset
 from zchunkstore_conformance.server import RangeServer

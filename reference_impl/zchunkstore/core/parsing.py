@@ -25,6 +25,7 @@ VERSION = 1
 
 OpenPacked = Callable[[Json, Shape, Sequence[Source]], Chunks]
 """Opens the table that a `packed` member points to, which takes I/O."""
+ParseTable = Callable[[Json, str, Shape, Sequence[Source]], ChunkTable]
 
 _ENCODING = ("data_type", "codecs", "fill_value", "conversion")
 _PART_MEMBERS = {"start", "chunks", "packed", *_ENCODING}
@@ -32,7 +33,12 @@ _SOURCE_MEMBERS = {"uri", "size", "stamp", "checksums", "stream", "seek_points"}
 
 
 def parse_manifest(
-    document: Json, uri: str, shape: Shape, chunk_shape: Shape, open_packed: OpenPacked
+    document: Json,
+    uri: str,
+    shape: Shape,
+    chunk_shape: Shape,
+    open_packed: OpenPacked,
+    parse: ParseTable = parse_table,
 ) -> Manifest:
     """The manifest found at `uri`, for an array of this shape and chunk shape."""
     check_version(document)
@@ -44,7 +50,7 @@ def parse_manifest(
             raise invalid(path, "must have either 'chunks' or 'packed'", "MAN-010")
         if "packed" in holder:
             return open_packed(holder["packed"], grid_shape(shape, chunk_shape), sources)
-        return JsonChunks(holder["chunks"], f"{path}.chunks", shape, chunk_shape, sources)
+        return JsonChunks(holder["chunks"], f"{path}.chunks", shape, chunk_shape, sources, parse)
 
     parts = [
         parse_part(entry, f"$.parts[{n}]", shape, table)
@@ -86,6 +92,7 @@ class JsonChunks:
     shape: Shape
     chunk_shape: Shape
     listed: ListedSources
+    parse: ParseTable
 
     @property
     def grid(self) -> Shape:
@@ -95,7 +102,7 @@ class JsonChunks:
     def _table(self) -> ChunkTable:
         with located(lambda: display(self.listed.base)):
             entries = typed(self.entries, dict, self.path)
-            return parse_table(entries, self.path, self.grid, self.listed)
+            return self.parse(entries, self.path, self.grid, self.listed)
 
     def select(self, numbers: Integers) -> ChunkTable:
         return self._table.select(numbers)

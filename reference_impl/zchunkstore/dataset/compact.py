@@ -8,10 +8,10 @@ from functools import cache
 import numpy as np
 
 from zchunkstore.core.documents import Json, parse_json
-from zchunkstore.core.entries import checked_table, key_pattern
 from zchunkstore.core.errors import ZChunkStoreError
 from zchunkstore.core.keys import INDEX, Shape
 from zchunkstore.core.manifest import Manifest
+from zchunkstore.dataset.plain_tables import checked_table, key_pattern
 
 _SPACE = r"[ \t\r\n]*+"
 _OPENING = re.compile(f',{_SPACE}"chunks"{_SPACE}:{_SPACE}{{'.encode())

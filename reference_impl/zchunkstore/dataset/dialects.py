@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from zchunkstore.core.documents import Json, members, typed
-from zchunkstore.core.entries import parse_entry, plain_table
+from zchunkstore.core.entries import parse_entry
 from zchunkstore.core.errors import (
     DuplicateKeyError,
     InvalidChunkKeyError,
@@ -22,6 +22,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import resolve, split
 from zchunkstore.dataset.metadata import ArrayMetadata, named, parsing_metadata
+from zchunkstore.dataset.plain_tables import plain_table
 
 MANIFEST = ".zchunkstore"
 NODE_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")

@@ -32,6 +32,7 @@ from zchunkstore.dataset.keyed import KeyedChunks
 from zchunkstore.dataset.layout import ProbedChunks, listed_layout, say_detected
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
 from zchunkstore.dataset.packed import PackedChunks
+from zchunkstore.dataset.plain_tables import quick_table
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location
 from zchunkstore.sources.threads import run_all
@@ -226,7 +227,9 @@ class Hierarchy:
         if self.fetcher.access.source is not None:
             document = _for_callers_file(document)
         open_packed = partial(PackedChunks, self.fetcher, uri)
-        manifest = parse_manifest(document, uri, array.shape, array.chunk_shape, open_packed)
+        manifest = parse_manifest(
+            document, uri, array.shape, array.chunk_shape, open_packed, quick_table
+        )
         if bool(manifest.parts) != bool((array.guard or {}).get("parts")):
             raise invalid("$.parts", "must be there exactly if the guard says `parts`", "PRT-006")
         return manifest

@@ -6,13 +6,7 @@ from functools import partial
 from typing import Any
 
 from zchunkstore.core.documents import Json, invalid, members, typed
-from zchunkstore.core.entries import (
-    key_pattern,
-    parse_entry,
-    parse_key,
-    plain_references,
-    plain_table,
-)
+from zchunkstore.core.entries import parse_entry, parse_key
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import INDEX, Shape
 from zchunkstore.core.limits import MAX_INTEGER
@@ -21,6 +15,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.dialects import OldKeys, chunk_entries, old_reference, old_source
 from zchunkstore.dataset.metadata import ArrayMetadata
+from zchunkstore.dataset.plain_tables import key_pattern, plain_references, plain_table
 from zchunkstore.validation.report import Findings
 from zchunkstore.validation.schema import check_piece
 
