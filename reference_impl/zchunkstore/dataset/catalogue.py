@@ -23,6 +23,7 @@ from zchunkstore.core.uris import child, display, parent
 from zchunkstore.dataset.dialects import MANIFEST, NODE_DOCUMENTS, is_single_document, unfold
 from zchunkstore.dataset.metadata import GUARD, GroupMetadata, Metadata, parse_v3, parsing_metadata
 from zchunkstore.dataset.metadata_v2 import parse_v2_array, parse_v2_attributes
+from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.local import Location, local_path, to_uri
 
@@ -79,13 +80,10 @@ class Catalogue:
     def name(self, key: str) -> str:
         return display(child(self.uri, key))
 
-    def fetch(self, key: str) -> Json | None:
-        return self._fetch(child(self.uri, key))
-
-    def _fetch(self, uri: str) -> Json | None:
-        data = self.fetcher.get(uri)
+    def fetch(self, key: str, parse: Callable[[bytes], Json] = parse_json) -> Json | None:
+        data = self.fetcher.get(uri := child(self.uri, key))
         with located(lambda: display(uri)):
-            return None if data is None else parse_json(data)
+            return None if data is None else parse(data)
 
     def _open(self) -> Metadata | None:
         if self.uri.partition("?")[0].endswith(_DOCUMENT_ENDINGS):
@@ -100,7 +98,7 @@ class Catalogue:
                     self.pinned = GUARD in root
                 return parse_v3(root)
         self.zarr_format = 2
-        if (copies := self.fetch(".zmetadata")) is not None:
+        if (copies := self.fetch(".zmetadata", parse_with_runs)) is not None:
             with located(lambda: self.name(".zmetadata")), parsing_metadata():
                 self.listed = dict(copies["metadata"])
                 if any(key.endswith(MANIFEST) for key in self.listed):
@@ -112,7 +110,7 @@ class Catalogue:
         if data is None:
             return None
         with located(lambda: display(self.uri)):
-            if not is_single_document(document := parse_json(data)):
+            if not is_single_document(document := parse_with_runs(data)):
                 raise NodeNotFoundError(
                     "this file holds no Zarr metadata. Open the folder of a dataset or, for "
                     "kerchunk's references, run `zchunkstore convert`", "DIA-011",

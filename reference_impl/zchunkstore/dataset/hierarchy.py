@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
-from zchunkstore.core.documents import Json, dump_json, invalid, parse_json, typed
+from zchunkstore.core.documents import Json, dump_json, invalid, typed
 from zchunkstore.core.errors import (
     DatasetChangedError,
     InvalidMetadataError,
@@ -26,13 +26,12 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import Chunks, ChunkTable
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.catalogue import Catalogue, dataset_uri
-from zchunkstore.dataset.compact import split_table
 from zchunkstore.dataset.dialects import MANIFEST, OldKeys, old_source, old_table
 from zchunkstore.dataset.keyed import KeyedChunks
 from zchunkstore.dataset.layout import ProbedChunks, listed_layout, say_detected
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
 from zchunkstore.dataset.packed import PackedChunks
-from zchunkstore.dataset.plain_tables import quick_table
+from zchunkstore.dataset.runs import parse_with_runs, quick_table
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location
 from zchunkstore.sources.threads import run_all
@@ -141,14 +140,7 @@ class Hierarchy:
     def _read_manifest(self, path: str, array: ArrayMetadata) -> Manifest:
         key = join_path(path, MANIFEST)
         with located(lambda: self.name(key)):
-            data = self._manifest_bytes(path)
-            if data and (compact := split_table(data, array.grid)):
-                document, table = compact
-                if _is_current(document, array) and (
-                    manifest := table.put_in(self._versioned(path, document))
-                ):
-                    return manifest
-            found = self._document_of(path, data)
+            found = self.manifest_document(path)
             if found is not None:
                 return self.parse(path, found)
         return Manifest(self._keyed(child(self.uri, path), array), dialect="zarr")
@@ -174,9 +166,7 @@ class Hierarchy:
 
     def manifest_document(self, path: str) -> Json | None:
         """The JSON of the manifest that goes with an array's metadata. None if it has none."""
-        return self._document_of(path, self._manifest_bytes(path))
-
-    def _document_of(self, path: str, data: bytes | None) -> Json | None:
+        data = self._manifest_bytes(path)
         array, key, listed = (
             self.array(path),
             join_path(path, MANIFEST),
@@ -190,11 +180,11 @@ class Hierarchy:
                 message = f"{self.name(key)} is missing. Copy hidden files too, or index again"
                 raise ManifestMissingError(message, "MAN-026")
             return None
-        document = parse_json(data)
+        document = parse_with_runs(data)
         if _is_current(document, array):
             return document
         # A writer has moved on, and left the manifest that goes with our metadata beside it.
-        kept = self.catalogue.fetch(f"{key}.{(array.guard or {})['revision']}")
+        kept = self.catalogue.fetch(f"{key}.{(array.guard or {})['revision']}", parse_with_runs)
         if kept is None:
             message = f"{self.name(key)} was rewritten after it was opened. Open it again"
             raise DatasetChangedError(message, "MAN-032")
