@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pyarrow.csv
@@ -121,3 +122,43 @@ def test_doubts_are_named(text, cause, tmp_path):
 
 def test_a_repeated_name_never_takes_another_columns(tmp_path):
     assert columns(tmp_path, "a,a_2,a\n1,2,3\n") == {"a": [1], "a_2": [2], "a_2_2": [3]}
+
+
+def test_a_row_of_units_and_a_row_of_totals(tmp_path):
+    text = "s,x,n\n,mm,1\na,0.5,1\nb,1.5,2\nTotal,2.0,3\n"
+    with pytest.warns(zcs.ZChunkStoreWarning) as caught:
+        assert columns(tmp_path, text, chunk_bytes=99)["x"] == ["mm", "0.5", "1.5", "2.0"]
+    ending, units = (str(warning.message) for warning in caught)
+    assert "'Total'" in ending
+    assert "column x is text, because of the cell 'mm'" in units
+    found = indexed(tmp_path, text, units_row="true", skip_footer="1")
+    assert_same(found["x"], [0.5, 1.5])
+    assert [found.root[name].attrs.get("units") for name in "sxn"] == [None, "mm", "1"]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "(3.5)", "3.5-", "\uff11"])
+def test_the_cell_that_makes_text_of_numbers_is_named(cell, tmp_path):
+    with pytest.warns(zcs.ZChunkStoreWarning, match=re.escape(repr(cell))):
+        assert columns(tmp_path, "n,x\n" + "1,2.5\n" * 20 + f"1,{cell}\n")["x"][-1] == cell
+
+
+@pytest.mark.parametrize("date", ["01/03/2024", "1.3.2024", "2024/03/01", "1 Mar 2024"])
+def test_dates_that_stay_text_are_named(date, tmp_path):
+    with pytest.warns(zcs.ZChunkStoreWarning, match="not an ISO 8601 date"):
+        assert columns(tmp_path, f"n,at\n1,{date}\n")["at"] == [date]
+
+
+@pytest.mark.parametrize("before", ["10", "5", "-0"])
+def test_a_leading_zero_shows_whatever_cell_comes_before(before, tmp_path):
+    found = columns(tmp_path, f"n,code\n100,{before}\n0,07\n", chunk_bytes=99)
+    assert found == {"n": [100, 0], "code": [before, "07"]}
+
+
+def test_columns_read_in_turn_come_from_their_own_bytes(tmp_path):
+    for last in (3, 4):
+        text = f"a,b,c,d\n1,,x,2020-01-01\n2,2.5,,\n{last},{last},NA,2020-01-0{last}\n"
+        found = indexed(tmp_path, text, chunk_bytes=99)
+        assert_same(found["a"], [1, 2, last])
+        assert_same(found["b"], [np.nan, 2.5, last])
+        assert found["c"].tolist() == ["x", "", "NA"]
+        assert_same(found["d"], np.array(["2020-01-01", "NaT", f"2020-01-0{last}"], "M8[s]"))

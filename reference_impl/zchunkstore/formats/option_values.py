@@ -12,3 +12,10 @@ def flag(options: ScanOptions, name: str) -> bool | None:
     if value is not None and str(value).lower() not in _FLAGS:
         raise InvalidArgumentError(f"the option {name} must be true or false, not {value!r}")
     return None if value is None else _FLAGS[str(value).lower()]
+
+
+def count(options: ScanOptions, name: str) -> int:
+    """0 if the option was not given."""
+    if not str(value := options.format_options.get(name, 0)).isdecimal():
+        raise InvalidArgumentError(f"the option {name} must be a whole number, not {value!r}")
+    return int(value)

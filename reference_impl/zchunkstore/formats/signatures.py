@@ -157,5 +157,5 @@ CSV = Format(
     _is_table,
     _scanner("csv"),
     priority=-9,
-    options=("delimiter", "decimal", "skip_rows", "encoding", "header"),
+    options=("delimiter", "decimal", "skip_rows", "skip_footer", "encoding", "header", "units_row"),
 )

@@ -2,7 +2,10 @@
 
 import codecs
 import math
+from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,7 +25,23 @@ MISSING = ["", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", 
 """What counts as no value, in any column but one of text."""
 
 
-def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> Any:
+_DIALECT = ("delimiter", "columns", "encoding", "lines_of_spaces")
+_LARGEST_SHARED = 4 * 2**20
+
+
+@dataclass
+class _Block:
+    data: bytes
+    dialect: list[Any]
+    first_column: int
+    cells: Any = None
+
+
+recent_blocks: deque[_Block] = deque(maxlen=8)
+"""Every column is in the same bytes. Once a second one is asked for, all are split at once."""
+
+
+def parse_rows(data: bytes, configuration: Json, types: Mapping[int, Any]) -> Any:
     """A table of the columns that `types` lists by number."""
     return pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(data)),
@@ -34,7 +53,7 @@ def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> A
         ),
         pyarrow.csv.ParseOptions(
             delimiter=configuration["delimiter"],
-            newlines_in_values=True,
+            newlines_in_values=b'"' in data,
             invalid_row_handler=_skip_spaces if configuration.get("lines_of_spaces") else None,
         ),
         pyarrow.csv.ConvertOptions(
@@ -44,6 +63,20 @@ def parse_rows(data: Buffer, configuration: Json, types: Mapping[int, Any]) -> A
             decimal_point=configuration.get("decimal", "."),
         ),
     )
+
+
+def _shared_cells(data: bytes, configuration: Json) -> Any:
+    """The column's cells as bytes, if another column of this block was read lately. Else None."""
+    dialect, column = [configuration.get(name) for name in _DIALECT], configuration["column"]
+    for block in list(recent_blocks):
+        if block.dialect == dialect and block.data == data:
+            if block.cells is None and block.first_column != column:
+                every = dict.fromkeys(range(configuration["columns"]), pa.binary())
+                block.cells = parse_rows(data, configuration, every)
+            return None if block.cells is None else block.cells.column(column)
+    if len(data) <= _LARGEST_SHARED:
+        recent_blocks.append(_Block(data, dialect, column))
+    return None
 
 
 def _skip_spaces(row: Any) -> str:
@@ -74,7 +107,7 @@ class CsvColumn(ArrayCodec):
             self.type = pa.timestamp(self.type.unit, "UTC")
 
     def decode(self, data: Buffer) -> Values:
-        column, rows = self._typed(data), math.prod(self.spec.shape)
+        column, rows = self._typed(bytes(data)), math.prod(self.spec.shape)
         if len(column) != rows:
             raise CorruptChunkError(f"it holds {len(column)} rows, not {rows}")
         if column.null_count and self.spec.dtype.kind in "biu":
@@ -85,14 +118,18 @@ class CsvColumn(ArrayCodec):
             column = column.cast(pa.from_numpy_dtype(self.spec.dtype))
         return np.asarray(column).astype(self.spec.dtype, copy=False)
 
-    def _typed(self, data: Buffer) -> Any:
+    def _typed(self, data: bytes) -> Any:
         settings = self.configuration
+        cells = _shared_cells(data, settings)
+        # pyarrow's own conversions are quicker, but take fewer spellings.
         if "thousands" not in settings:
-            try:
-                return parse_rows(data, settings, {self.column: self.type}).column(0)
-            except pa.ArrowInvalid:
-                pass  # The parser's own conversion is quicker, but takes fewer spellings.
-        texts = stated(parse_rows(data, settings, {self.column: pa.string()}).column(0))
+            with suppress(pa.ArrowInvalid):
+                if cells is None:
+                    return parse_rows(data, settings, {self.column: self.type}).column(0)
+                return cells.cast(pa.string()).cast(self.type)
+        if cells is None:
+            cells = parse_rows(data, settings, {self.column: pa.string()}).column(0)
+        texts = stated(cells.cast(pa.string()))
         if "thousands" in settings:
             texts = pc.replace_substring(texts, settings["thousands"], "")
         if self.spec.dtype.kind in "iuf":

@@ -1,6 +1,7 @@
 """Delimited text: each column is an array along `row`, and each block of rows a chunk of it."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from zchunkstore.arrays.format_codecs.csv import parse_rows
-from zchunkstore.core.errors import MalformedSourceError, needs_extra
+from zchunkstore.core.errors import MalformedSourceError, ZChunkStoreWarning, needs_extra
+from zchunkstore.core.ranges import Integers
+from zchunkstore.core.uris import display
 from zchunkstore.dataset.virtual import VirtualDataset, safe_name
 from zchunkstore.formats.building import codec
 from zchunkstore.formats.csv.columns import Evidence, decimal_mark
@@ -25,12 +28,15 @@ with needs_extra("tables"):
 
 _BLOCK_BYTES = 2 * 2**20
 """Reading one cell parses its whole block, so blocks are smaller than other formats' chunks."""
+_TOTAL = re.compile(rb'(?i)\W*((grand )?totals?|sum|mean|average):?"? *[,;|\t]')
+_OTHER_DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Z][a-z]{2,8})\1(\d\d|\d{4})( \d\d?:.*)?")
 
 
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     dialect = work_out_dialect(file, options)
     size = _BLOCK_BYTES if options.chunk_bytes == DEFAULT_CHUNK_BYTES else options.chunk_bytes
     bounds, lines_of_spaces = row_bounds(file, dialect)
+    bounds = bounds[: max(len(bounds) - dialect.footer, 1)]
     dialect, blocks = replace(dialect, lines_of_spaces=lines_of_spaces), _blocks(file, bounds, size)
     columns = [Evidence() for _ in dialect.names]
     for at in range(0, len(blocks), CORES):
@@ -39,6 +45,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     mark = decimal_mark(columns, dialect)
     rows = sum(block.shape[0] for block in blocks)
     dataset = VirtualDataset({"": {"comment": dialect.title} if dialect.title else {}})
+    doubts = [] if "skip_footer" in options.format_options else _doubts_of_the_end(file, bounds)
     for number, (name, column) in enumerate(zip(dialect.names, columns, strict=True)):
         if not name and rows and column.is_blank:
             continue  # A spreadsheet's unused column, or a delimiter at the end of each line.
@@ -49,12 +56,40 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
             dtype, settings = column.stored_as(name, mark)
             codecs = [codec("zchunkstore.csv", **dialect.settings, column=number, **settings)]
             fill = {"f": np.nan, "M": np.datetime64("NaT", "s")}.get(dtype.kind)
-            array = from_blocks((rows,), dtype, codecs, blocks, fill_value=fill, dims=["row"])
+            attrs = {"units": unit} if dialect.units and (unit := dialect.units[number]) else {}
+            array = from_blocks(
+                (rows,), dtype, codecs, blocks, fill_value=fill, dims=["row"], attrs=attrs
+            )
             dataset.add_array(name, array)
+            doubts += _doubts_of(name, column) if dtype.kind == "T" else []
+    for doubt in doubts:
+        warnings.warn(f"{display(file.uri)}: {doubt}", ZChunkStoreWarning, stacklevel=2)
     return dataset
 
 
-def _blocks(file: SourceFile, bounds: Any, size: int) -> list[Block]:
+def _doubts_of_the_end(file: SourceFile, bounds: Integers) -> list[str]:
+    start, end = bounds[-2:].tolist() if len(bounds) > 2 else (0, 0)
+    if found := _TOTAL.match(file.read(start, min(end - start, 64))):
+        return [
+            f"its last row starts with {found[1].decode()!r}, and is taken as data. "
+            "Pass the option skip_footer=1 to leave it out, or skip_footer=0 to keep it"
+        ]
+    return []
+
+
+def _doubts_of(name: str, column: Evidence) -> list[str]:
+    """Why a column that seems to hold numbers or times is text."""
+    if column.stray is not None:
+        return [
+            f"the column {name} is text, because of the cell {column.stray[:80]!r}. Correct that "
+            "cell or, if it is in a row of units, pass the option units_row=true"
+        ]
+    if _OTHER_DATE.fullmatch(column.example or "") and not column.holds & {"local", "zoned"}:
+        return [f"the column {name} is text, because {column.example!r} is not an ISO 8601 date"]
+    return []
+
+
+def _blocks(file: SourceFile, bounds: Integers, size: int) -> list[Block]:
     """Equally many rows in each, so that they form a regular grid."""
     rows = len(bounds) - 1
     step = max(rows * size // max(int(bounds[-1] - bounds[0]), 1), 1)

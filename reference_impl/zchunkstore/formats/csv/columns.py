@@ -1,8 +1,9 @@
 """Finding the type that holds for every cell of a column."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,14 @@ _SPELLINGS = {
 }
 """A spelling of real numbers is named by its decimal mark, and then any mark of thousands.
 One of whole numbers is named by its mark of thousands."""
+_PATTERNS = {name: re.compile(pattern, re.ASCII) for name, pattern in _SPELLINGS.items()}
+_LIKE_A_VALUE = rf"^([+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?|{_DATE}({_TIME}.*)?)$"
 _REALS = (".", ",", ".,", ",.")
 _INTEGER_RANGES = ("exact", "int64", "uint64")
 _TIME_UNITS = ("s", "ms", "us", "ns")
 _EXACT_IN_FLOAT = 2**53
+_EXACT_DIGITS = 15
+_SAMPLE = 64
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Evidence:
     example: str | None = None
     """None until a cell has a value."""
     has_gaps: bool = False
+    stray: str | None = None
+    """A cell that makes text of a column whose other cells are mostly numbers or times."""
 
     @property
     def is_blank(self) -> bool:
@@ -71,17 +78,20 @@ class Evidence:
             frozenset.intersection(*(one.holds for one in each)),
             max((one.example for one in each if one.example is not None), key=len, default=None),
             any(one.has_gaps for one in each),
+            next((one.stray for one in each if one.stray is not None), None),
         )
 
     def with_cells(self, cells: Any) -> "Evidence":
         if not self.holds & _SPELLINGS.keys():
             return self
-        texts = stated(cells).drop_null()
-        has_gaps = self.has_gaps or len(texts) < len(cells)
-        if not len(texts):
-            return Evidence(self.holds, self.example, has_gaps)
-        example = max((text for text in texts[:100].to_pylist()), key=len)
-        return Evidence(self.holds & _true_of(texts, self.holds), self.example or example, has_gaps)
+        cells = cells.combine_chunks()
+        forms = stated(_forms(cells))
+        has_gaps, forms = self.has_gaps or bool(forms.null_count), forms.drop_null()
+        if not len(forms):
+            return replace(self, has_gaps=has_gaps)
+        holds = self.holds & _true_of(cells, forms, self.holds)
+        stray = None if holds & _SPELLINGS.keys() else _stray(cells, among_values=not self.is_blank)
+        return Evidence(holds, self.example or _example(cells), has_gaps, stray)
 
     @property
     def marks(self) -> set[str]:
@@ -133,21 +143,53 @@ def decimal_mark(columns: Sequence[Evidence], dialect: Dialect) -> str | None:
     return None if certain or dialect.delimiter == ";" else "either"
 
 
-def _spelled(texts: Any, spelling: str) -> bool:
-    pattern = f"^(?:{_SPELLINGS[spelling]})$"
-    # The first few cells rule out most spellings.
-    samples = (texts[:64], texts[64:])
-    return all(not len(s) or pc.all(pc.match_substring_regex(s, pattern)).as_py() for s in samples)
+def _forms(cells: Any) -> Any:
+    """The distinct cells, once each digit is a 1. A 0 that follows no digit stays.
+
+    These are spelled as the cells are, and a column of numbers or times has only a few.
+    """
+    _, offsets, data = cells.buffers()
+    text = np.frombuffer(data or b"", np.uint8)
+    digits = text - np.uint8(ord("0")) < 10
+    inner = np.append(False, digits)
+    inner[np.frombuffer(offsets, np.int32, cells.offset + len(cells))] = False
+    ones = digits & (inner[:-1] | (text != ord("0")))
+    changed = pa.py_buffer(text - (text - np.uint8(ord("1"))) * ones)
+    return pa.StringArray.from_buffers(len(cells), offsets, changed, offset=cells.offset).unique()
 
 
-def _true_of(texts: Any, candidates: frozenset[str]) -> set[str]:
-    if candidates & set(_REALS) and _spelled(texts, "integer"):
-        ranges = _integer_ranges(texts)
+def _example(cells: Any) -> str:
+    texts = stated(cells[:_SAMPLE]).drop_null() or stated(cells).drop_null()[:_SAMPLE]
+    return str(max(texts.to_pylist(), key=len))
+
+
+def _stray(cells: Any, *, among_values: bool) -> str | None:
+    texts = stated(cells).drop_null()
+    others = texts.filter(pc.invert(pc.match_substring_regex(texts, _LIKE_A_VALUE)))
+    few = among_values or 2 * len(others) < len(texts)
+    return others[0].as_py() if others and few else None
+
+
+def _true_of(cells: Any, forms: Any, candidates: frozenset[str]) -> set[str]:
+    found, spelled = set(candidates & _SPELLINGS.keys()), []
+    # The first few rule out most spellings, and spare a column of text the rest.
+    for some in (forms[:_SAMPLE], forms[_SAMPLE:]):
+        spelled += (listed := some.to_pylist() if found else [])
+        found = {name for name in found if all(map(_PATTERNS[name].fullmatch, listed))}
+    if candidates & set(_REALS) and found and all(map(_PATTERNS["integer"].fullmatch, spelled)):
+        short = max(map(len, spelled)) <= _EXACT_DIGITS
+        ranges = _integer_ranges(forms if short else stated(cells))
         return {"integer", *_REALS, *ranges, *(("whole,", "whole.") if "int64" in ranges else ())}
-    found = {s for s in candidates & _SPELLINGS.keys() - {"integer"} if _spelled(texts, s)}
-    for unit in _TIME_UNITS if found & {"local", "zoned"} else ():
+    if found & {"local", "zoned"}:
+        found |= _time_units(stated(cells), "UTC" if "zoned" in found else None)
+    return found
+
+
+def _time_units(texts: Any, zone: str | None) -> set[str]:
+    found = set()
+    for unit in _TIME_UNITS:
         with suppress(pa.ArrowInvalid):
-            texts.cast(pa.timestamp(unit, "UTC" if "zoned" in found else None))
+            texts.cast(pa.timestamp(unit, zone))
             found.add(unit)
     return found
 

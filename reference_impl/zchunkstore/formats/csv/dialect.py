@@ -11,7 +11,7 @@ from zchunkstore.arrays.format_codecs.csv import MAX_COLUMNS
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import InvalidArgumentError, LimitExceededError, MalformedSourceError
 from zchunkstore.formats.interface import ScanOptions
-from zchunkstore.formats.option_values import flag
+from zchunkstore.formats.option_values import count, flag
 from zchunkstore.formats.source_file import SourceFile
 
 _DELIMITERS = "\t;|,"
@@ -33,6 +33,10 @@ class Dialect:
     title: str
     padded: bool
     """Whether a space follows each delimiter."""
+    units: list[str]
+    """Of each column, or empty."""
+    footer: int
+    """How many rows at the end are not data."""
     lines_of_spaces: bool = False
 
     @property
@@ -65,8 +69,8 @@ def undecodable(encoding: str) -> MalformedSourceError:
 
 def work_out_dialect(file: SourceFile, options: ScanOptions) -> Dialect:
     given = options.format_options
-    encoding, delimiters, skip = _checked(options)
-    text, start = _sample(file, skip)
+    encoding, delimiters = _checked(options)
+    text, start = _sample(file, count(options, "skip_rows"))
     if hint := re.compile(r'"?sep=(.)"?[\r\n]+').match(text, start):
         delimiters, start = hint[1] if len(delimiters) > 1 else delimiters, hint.end()
     whole = len(text) == file.size
@@ -80,27 +84,33 @@ def work_out_dialect(file: SourceFile, options: ScanOptions) -> Dialect:
         raise LimitExceededError(f"a table may have {MAX_COLUMNS} columns at most")
     if header is None:
         header = _is_header(text, rows, at)
+    heading = rows[at : at + header + bool(flag(options, "units_row"))]
     try:
-        names = [cell.encode("latin-1").decode(encoding).strip() for cell in top.cells]
+        names, *below = (
+            [cell.encode("latin-1").decode(encoding).strip() for cell in row.cells]
+            for row in heading or [top]
+        )
         title = text[start : top.start].encode("latin-1").decode(encoding)
     except UnicodeError:
         raise undecodable(encoding) from None
     names[0] = names[0].removeprefix("# ")
     title = "\n".join(filter(None, (line.strip(f"{delimiter} ") for line in title.splitlines())))
-    names, first = (names, top.end) if header else ([""] * len(names), top.start)
+    units = (below or [names])[0] if len(heading) > header else []
+    if units and len(units) != len(names):
+        raise MalformedSourceError(f"its row of units has {len(units)} cells, not {len(names)}")
+    names, first = names if header else [""] * len(names), heading[-1].end if heading else top.start
     padded = text.count(f"{delimiter} ", top.start, top.end) == len(names) - 1 > 0
-    return Dialect(delimiter, encoding, given.get("decimal"), names, first, title, padded)
+    decimal, footer = given.get("decimal"), count(options, "skip_footer")
+    return Dialect(delimiter, encoding, decimal, names, first, title, padded, units, footer)
 
 
-def _checked(options: ScanOptions) -> tuple[str, str, int]:
+def _checked(options: ScanOptions) -> tuple[str, str]:
     given = options.format_options
     delimiter = {"tab": "\t", "\\t": "\t"}.get(given.get("delimiter", ""), given.get("delimiter"))
     if delimiter is not None and not re.fullmatch(r"[\t -!#-~]", str(delimiter)):
         raise InvalidArgumentError("the option delimiter must be one ASCII character, or tab")
     if given.get("decimal") not in (None, ".", ","):
         raise InvalidArgumentError("the option decimal must be a point or a comma")
-    if not str(skip := given.get("skip_rows", 0)).isdecimal():
-        raise InvalidArgumentError("the option skip_rows must be a number of lines")
     try:
         encoding = codecs.lookup(given.get("encoding", "utf-8")).name.removesuffix("-sig")
         keeps_ascii = ',"\n'.encode(encoding) == b',"\n'
@@ -108,7 +118,7 @@ def _checked(options: ScanOptions) -> tuple[str, str, int]:
         keeps_ascii = False
     if not keeps_ascii:
         raise InvalidArgumentError("the option encoding must name one that keeps ASCII as it is")
-    return encoding, delimiter or _DELIMITERS, int(skip)
+    return encoding, delimiter or _DELIMITERS
 
 
 def _sample(file: SourceFile, skip: int) -> tuple[str, int]:
