@@ -196,3 +196,16 @@ def test_a_remote_vrt_cannot_name_a_local_file(vrt):
     with RangeServer(vrt.parent) as server, pytest.raises(zcs.ZChunkStoreError) as caught:
         zcs.index(f"{server.url}/a.vrt", vrt.with_name("a.zarr"))
     assert caught.value.code == "source-not-allowed"
+
+
+@pytest.mark.parametrize(
+    "names", [["dataType"], ["SrcRect", "DstRect"], ["xOff", "ySize"], ["ScaleRatio", "NODATA"]]
+)
+def test_names_in_another_case(vrt, names):
+    inner = "<ScaleRatio>3</ScaleRatio><NODATA>7</NODATA>"
+    source = vrt_source("rgb.tif", 1, (3, 5, 20, 20), (9, 2, 20, 20), inner, "ComplexSource")
+    text = write_vrt(vrt, 45, 37, source, dtype="Int16").read_text()
+    for name in names:
+        text = text.replace(name, name.lower())
+    vrt.write_text(text)
+    assert_as_gdal(vrt)

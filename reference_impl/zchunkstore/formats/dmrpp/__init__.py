@@ -1,7 +1,5 @@
 """DMR++: OPeNDAP's XML description of an HDF5 or HDF4 file, with the place of each chunk."""
 
-from xml.etree import ElementTree
-
 from zchunkstore.core.errors import LimitExceededError, MalformedSourceError, UnreferenceableError
 from zchunkstore.core.limits import MAX_DOCUMENT_BYTES, MAX_NESTING
 from zchunkstore.dataset.virtual import VirtualDataset, safe_name
@@ -17,12 +15,13 @@ from zchunkstore.formats.dmrpp.document import (
 from zchunkstore.formats.dmrpp.variables import Variable
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.source_file import SourceFile
+from zchunkstore.formats.xml import parse_xml
 
 
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     if file.size > MAX_DOCUMENT_BYTES:
         raise LimitExceededError("a DMR++ document may have 256 MiB at most")
-    root = ElementTree.fromstring(file.read(0, file.size))
+    root = parse_xml(file.read(0, file.size))
     if kind(root) != "Dataset":
         raise MalformedSourceError("it is XML, but not a DMR++ document")
     files = DataFiles(file, extension(root, "href") or "", root.get("name", ""))

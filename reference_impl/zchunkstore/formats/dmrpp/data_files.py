@@ -1,6 +1,7 @@
 """Finding the file that a DMR++ document describes."""
 
 import os
+import re
 from urllib.parse import unquote
 
 from zchunkstore.core.limits import MAX_INTEGER
@@ -17,7 +18,7 @@ class DataFiles:
     def __init__(self, document: SourceFile, href: str, name: str) -> None:
         self.document = document
         self._found: dict[str | None, SourceFile] = {}
-        own_name = document.name.removesuffix(".gz").removesuffix(".xml").rpartition(".dmr")[0]
+        own_name = re.sub(r"(?i)\.dmr(pp)?(\.xml)?(\.gz)?$", "", document.name)
         chosen = document.fetcher.access.source
         if isinstance(chosen, str | os.PathLike):
             self._found[None] = SourceFile.at(document.fetcher, to_uri(chosen))

@@ -18,7 +18,7 @@ from zchunkstore.formats.fits.headers import (
 )
 from zchunkstore.formats.fits.tables import ascii_table, binary_table, strided
 from zchunkstore.formats.interface import ScanOptions
-from zchunkstore.formats.raster.names import Names
+from zchunkstore.formats.names import Names
 from zchunkstore.formats.source_file import SourceFile
 
 _TABLES = {"BINTABLE": binary_table, "A3DTABLE": binary_table, "TABLE": ascii_table}

@@ -15,7 +15,7 @@ from zchunkstore.formats.building import chunked, codec, inline
 from zchunkstore.formats.grib.grids import Grid
 from zchunkstore.formats.grib.messages import Field
 from zchunkstore.formats.grib.products import Product, level_attributes
-from zchunkstore.formats.raster.names import Names
+from zchunkstore.formats.names import Names
 
 _TIME = {"units": "seconds since 1970-01-01", "calendar": "proleptic_gregorian"}
 _SECONDS = {"units": "seconds", "dtype": "timedelta64[s]"}

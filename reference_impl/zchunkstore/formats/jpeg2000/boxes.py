@@ -13,8 +13,8 @@ from zchunkstore.core.errors import needs_extra
 from zchunkstore.core.ranges import Values
 from zchunkstore.formats.jpeg2000.codestream import damaged
 from zchunkstore.formats.raster.georeference import Georeference
-from zchunkstore.formats.raster.xml import parse_xml
 from zchunkstore.formats.source_file import SourceFile
+from zchunkstore.formats.xml import parse_xml
 
 _CONTAINERS = (b"jp2h", b"asoc")
 _GEOTIFF = bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")

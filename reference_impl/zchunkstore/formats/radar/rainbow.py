@@ -18,6 +18,7 @@ from zchunkstore.formats.dimension_names import with_dimension_names
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.radar.sweeps import Sweep, midway, signed
 from zchunkstore.formats.source_file import SourceFile
+from zchunkstore.formats.xml import parse_xml
 
 _END_OF_HEADER = b"<!-- END XML -->"
 _LARGEST_HEADER = 4 * 2**20
@@ -49,8 +50,8 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
 def _header(file: SourceFile) -> tuple[ElementTree.Element, int]:
     for size in (2**17, _LARGEST_HEADER):
         text, found, _ = file.read(0, min(size, file.size)).partition(_END_OF_HEADER)
-        if found and b"<!DOCTYPE" not in text:
-            return ElementTree.fromstring(text.decode(errors="replace")), len(text + found)
+        if found:
+            return parse_xml(text.decode(errors="replace")), len(text + found)
     raise MalformedSourceError("it is truncated or damaged: its XML header has no proper end")
 
 

@@ -10,8 +10,9 @@ from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.building import inline
 from zchunkstore.formats.interface import ScanOptions
+from zchunkstore.formats.names import Names
+from zchunkstore.formats.option_values import flag
 from zchunkstore.formats.raster.georeference import GRID_MAPPING, Georeference, add_image
-from zchunkstore.formats.raster.names import Names
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.formats.tiff.attributes import page_attributes
 from zchunkstore.formats.tiff.geokeys import georeference
@@ -27,7 +28,7 @@ _PALETTE = 3
 
 def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     """Each series is an array of the root, and its reduced levels are in `level_1`, `level_2`..."""
-    companions = str(options.format_options.get("companions", True)).lower() != "false"
+    companions = flag(options, "companions") is not False
     with ExitStack() as files:
         tiff = files.enter_context(opened(file))
         images = _Images(tiff.pages.first)

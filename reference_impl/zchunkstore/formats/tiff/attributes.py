@@ -7,7 +7,7 @@ import numpy as np
 
 from zchunkstore.core.errors import MalformedSourceError
 from zchunkstore.formats.raster.georeference import merged_bands, nodata_value, text_name
-from zchunkstore.formats.raster.xml import parse_xml
+from zchunkstore.formats.xml import parse_xml
 
 _TAGS = {
     262: "photometric", 269: "document_name", 271: "make", 272: "model", 274: "orientation",

@@ -14,10 +14,10 @@ from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.core.keys import Shape
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import contiguous
-from zchunkstore.formats.raster.xml import parse_xml
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.formats.tiff.opening import check_chain, check_tags, opened, truncated
 from zchunkstore.formats.tiff.stack import Plane, page_axes, stacked
+from zchunkstore.formats.xml import parse_xml
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from zchunkstore.arrays.format_codecs.gdal import rounded_and_clamped
 from zchunkstore.core.errors import MalformedSourceError, UnreferenceableError
 from zchunkstore.dataset.datatypes import DType
 from zchunkstore.formats.raster.georeference import Georeference, nodata_value, text_name
+from zchunkstore.formats.xml import parse_xml
 
 Rectangle = tuple[int, int, int, int]
 """Row, column, height and width."""
@@ -27,6 +28,22 @@ _COMPUTED = {
     "ColorTableComponent": "the expansion of a colour table",
 }  # fmt: skip
 _PIXEL_TOLERANCE = 1e-3
+_NAMES = """
+    VRTDataset rasterXSize rasterYSize SRS GeoTransform Metadata domain MDI key VRTRasterBand
+    subClass dataType NoDataValue HideNoDataValue Description UnitType Scale Offset ColorInterp
+    SimpleSource ComplexSource SourceFilename SourceBand OpenOptions SrcRect DstRect xOff yOff xSize
+    ySize NODATA UseMaskBand ScaleRatio ScaleOffset ImageOffset PixelOffset LineOffset ByteOrder
+""".split()  # noqa: SIM905
+_SPELLINGS = {name.lower(): name for name in (*_NAMES, *_COMPUTED)}
+
+
+def parse_document(data: bytes) -> Element:
+    """GDAL takes names in any case, and real files have NodataValue and SourceFileName."""
+    root = parse_xml(data)
+    for element in root.iter():
+        element.tag = _SPELLINGS.get(element.tag.lower(), element.tag)
+        element.attrib = {_SPELLINGS.get(key.lower(), key): value for key, value in element.items()}
+    return root
 
 
 def refusal(what: str) -> UnreferenceableError:
@@ -86,9 +103,8 @@ def parse_band(element: Element) -> Band:
 
 
 def text(element: Element, tag: str) -> str | None:
-    """GDAL takes names in any case, and real files have NodataValue and SourceFileName."""
-    found = next((child for child in element if child.tag.lower() == tag.lower()), None)
-    return None if found is None else (found.text or "").strip()
+    found = element.findtext(tag)
+    return found and found.strip()
 
 
 def is_true(value: str | None) -> bool:

@@ -24,7 +24,6 @@ from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import chunked
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.raster.georeference import nodata_value
-from zchunkstore.formats.raster.xml import parse_xml
 from zchunkstore.formats.scanning import detect
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.formats.vrt.document import (
@@ -32,6 +31,7 @@ from zchunkstore.formats.vrt.document import (
     Placed,
     file_name,
     parse_band,
+    parse_document,
     refusal,
     refuse_computed,
 )
@@ -64,7 +64,7 @@ class Mosaic:
             raise LimitExceededError(f"a VRT may have 256 MiB, and be nested {_DEEPEST} deep")
         self.file, self.options, self.above = file, options, above
         self.rasters = {} if rasters is None else rasters
-        self.root: Element = parse_xml(file.read(0, file.size).strip())
+        self.root: Element = parse_document(file.read(0, file.size))
         if kind := self.root.get("subClass"):
             raise refuse_computed(kind)
         self.bands = [parse_band(element) for element in self.root.iterfind("VRTRasterBand")]

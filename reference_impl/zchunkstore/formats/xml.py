@@ -1,4 +1,4 @@
-"""The XML that image formats carry."""
+"""The XML that formats are written in, or carry."""
 
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
@@ -13,7 +13,7 @@ class _Builder(TreeBuilder):
 def parse_xml(text: str | bytes) -> Element:
     parser = XMLParser(target=_Builder())
     try:
-        parser.feed(text)
+        parser.feed(text.strip())
         root: Element = parser.close()
     except ParseError as error:
         raise MalformedSourceError(f"its XML is truncated or damaged ({error})") from error
