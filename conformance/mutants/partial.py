@@ -16,7 +16,7 @@ MUTANTS = [
     Mutant(
         "PAR-002",
         "every run is merged with the next",
-        "arrays/codecs/elements.py",
+        "arrays/runs.py",
         "reach > (length + gap) * (len(axis) - 1)",
         "False",
     ),
@@ -27,8 +27,8 @@ MUTANTS = [
         "PAR-004",
         "a shard is fetched whole",
         "arrays/codecs/sharding.py",
-        "_ShardFetcher(stored)",
-        "_ShardFetcher(InMemory(stored.whole()))",
+        "_InShard(stored)",
+        "_InShard(InMemory(stored.whole()))",
     ),
     Mutant(
         "PAR-005",
@@ -41,7 +41,7 @@ MUTANTS = [
         "PAR-006",
         "each chunk is a request",
         "core/ranges.py",
-        "starts[1:] > reach[:-1] + gap",
+        "starts[1:] > ends[:-1] + gap",
         "True",
     ),
     Mutant(

@@ -60,3 +60,22 @@ def test_scattered_points_cost_their_own_chunks(tmp_path):
         tmp_path, chunked((2**26, 2**26), "u2", (1, 1), [element_codec(values.dtype)], table)
     )
     np.testing.assert_array_equal(array[diagonal, diagonal], values)
+
+
+def test_the_series_of_many_stations_do_not_hold_the_box_around_them(tmp_path):
+    array = repeated(tmp_path, 1)
+    rows, columns = np.arange(1000) % 500, np.arange(1000)
+    tracemalloc.start()
+    values = array[:, rows, columns]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (values == PLANE[rows, columns]).all()
+    assert peak < array.nbytes / 2
+
+
+def test_a_few_points_of_a_large_uncompressed_chunk_cost_little(tmp_path):
+    values = field((50, 300, 400))
+    array = one_chunk(tmp_path, values, values.tobytes())
+    key = tuple(np.random.default_rng(0).integers(0, length, 30) for length in values.shape)
+    np.testing.assert_array_equal(array[key], values[key])
+    assert array.explain(key).nbytes < values.nbytes / 100

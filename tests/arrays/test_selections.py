@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zchunkstore as zcs
-from zchunkstore.arrays import plan
+from zchunkstore.arrays import batches, pipeline, plan, points, reader
+from zchunkstore.arrays.codecs import elements
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.dataset.writing import write_dataset
 from zchunkstore.formats import SourceFile, contiguous
@@ -29,6 +30,18 @@ COMPRESSORS = st.sampled_from(
         [SHUFFLE],
     ]
 )
+# Lowered, these make small arrays take the paths of large ones.
+THRESHOLDS = [
+    ([plan, pipeline], "PARTIAL_ABOVE", 0),
+    ([pipeline], "_PARTIAL_ON_DISK_ABOVE", 0),
+    ([batches], "_STACKED_UP_TO", 0),
+    ([batches], "_WORTH_GROUPING", 0),
+    ([batches], "_BATCH", 64),
+    ([elements], "_LONG_RUN", 0),
+    ([elements], "_GRAIN", 8),
+    ([points, reader], "LARGEST_BOX", 4),
+    ([points], "_BOX_COST", 0),
+]
 
 
 def counting(shape, dtype):
@@ -57,7 +70,9 @@ def selections(draw, shape):
 
 def check(array, values, data):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plan, "PARTIAL_ABOVE", data.draw(st.sampled_from([0, 2**16])))
+        for modules, name, low in THRESHOLDS:
+            for module in modules if data.draw(st.booleans()) else ():
+                patch.setattr(module, name, low)
         for _ in range(4):
             key = data.draw(selections(values.shape))
             result, expected = array[key], values[key]

@@ -183,20 +183,6 @@ def test_verify_decodes(sample):
     assert [p.code for p in verify(sample.dataset, decode=True).problems] == ["corrupt-chunk"]
 
 
-@pytest.mark.parametrize("checksums", [None, False])
-def test_read_into(sample, checksums):
-    uri, out = sample.source.as_uri(), memoryview(bytearray(sample.source.stat().st_size - 3))
-    fetcher = Fetcher(uri)
-    source = sealed(fetcher, fetcher.identify(uri), checksums)
-    fetcher.read_into(source, 3, out)
-    assert out == sample.source.read_bytes()[3:]
-    with pytest.raises(SourceChangedError, match="shorter"):
-        fetcher.read_into(source, 4, out)
-    sample.rewrite(keep_time=True)
-    with pytest.raises(SourceChangedError):
-        fetcher.read_into(source, 3, out)
-
-
 def test_a_name_that_the_locale_cannot_spell(sample, tmp_path):
     folder = sample.index().folder.rename(tmp_path / "é")
     code = "import sys, zchunkstore; print(zchunkstore.open(sys.argv[1])['v'][0, 0])"

@@ -1,13 +1,14 @@
-"""What a read would fetch, found by running it on a fetcher that only takes notes."""
+"""What a read would fetch, found by running it on a supplier that only takes notes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
-from zchunkstore.core.limits import MAX_DOCUMENT_BYTES
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
-from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.backend import Medium
+from zchunkstore.sources.supplier import Supplier
 
 _SHOWN = 10
 
@@ -43,13 +44,23 @@ class Recorded(BaseException):
     """Ends a task where it would fetch data. A codec's `except Exception` must not stop it."""
 
 
-class Recorder(Fetcher):
+def call_recording(step: Callable[[], object]) -> None:
+    """Run a step of a read. In a dry run it ends early, and the other steps go on."""
+    try:
+        step()
+    except Recorded:
+        return
+
+
+class Recorder(Supplier):
     """Reads indexes for real, since they decide the other requests."""
 
-    def __init__(self, fetcher: Fetcher) -> None:
-        vars(self).update(vars(fetcher))
-        self._real = fetcher
+    def __init__(self, real: Supplier) -> None:
+        self._real = real
         self.requests: list[Request] = []
+
+    def medium(self, source: Source) -> Medium:
+        return self._real.medium(source)
 
     def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
         self.requests.extend([Request(source.uri, offset, size, index) for offset, size in ranges])
@@ -57,7 +68,15 @@ class Recorder(Fetcher):
             raise Recorded
         return self._real.read_file(source, ranges, index=True)
 
-    def get(self, uri: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes | None:
-        found = self._real.identify(uri)
+    def read_each(self, wanted: Sequence[tuple[Source, Sequence[Range]]]) -> list[Buffer]:
+        for source, ranges in wanted:
+            call_recording(partial(self.read, source, ranges))
+        raise Recorded
+
+    def identify(self, uri: str) -> Source | None:
+        return self._real.identify(uri)
+
+    def get(self, uri: str, limit: int) -> bytes | None:
+        found = self.identify(uri)
         self.requests.append(Request(uri, 0, found.size or 0 if found else 0, False))
         return None

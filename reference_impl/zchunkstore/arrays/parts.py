@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from zchunkstore.arrays.codecs import ChunkSpec
+from zchunkstore.arrays.layer import Layer
 from zchunkstore.arrays.pipeline import Pipeline
-from zchunkstore.arrays.plan import Layer
 from zchunkstore.arrays.selection import Box, count_below, shifted, view
-from zchunkstore.core.documents import Json, dump_json
+from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import InvalidManifestError, located
 from zchunkstore.core.manifest import Part
 from zchunkstore.core.ranges import Integers, Values
@@ -31,9 +31,10 @@ class Parts:
         )
         self.depth = _depths(self.low, self.high)
         """Parts of one depth do not overlap, so they can be painted at the same time."""
-        self._pipelines: dict[bytes, Pipeline] = {}
+        self._layers: dict[int, Layer] = {}
+        self._by_encoding: dict[str, Layer] = {}
 
-    def touched(self, box: Box, out: Values) -> Iterator[tuple[int, Layer, Box, Values]]:
+    def touched(self, box: Box, out: Values) -> Iterator[tuple[int, tuple[Layer, Box, Values]]]:
         """Each part that meets the box: its depth, its layer, and its share of box and output."""
         first, last = [axis[0] for axis in box], [axis[-1] for axis in box]
         for index in np.flatnonzero(
@@ -47,35 +48,37 @@ class Parts:
                 slices.append(slice(count_below(axis, origin), count_below(axis, origin + length)))
                 inner.append(shifted(axis[slices[-1]], start - origin))
             if all(map(len, inner)):
-                yield int(self.depth[index]), self.layer(index), inner, view(out, slices)
+                yield self.depth.item(index), (self.layer(index), inner, view(out, slices))
 
     def layer(self, index: int) -> Layer:
-        part, name = self.parts[index], f"part {index} of {self.name}"
-        with located(name), parsing_metadata():
-            dtype = self.array.dtype if part.data_type is None else parse_data_type(part.data_type)
-            fill = None if part.fill_value is None else parse_scalar(part.fill_value, dtype)
-            key = dump_json(
-                [list(map(int, part.chunk_shape)), part.data_type, part.codecs, part.fill_value]
+        if index not in self._layers:
+            part, name = self.parts[index], f"part {index} of {self.name}"
+            key = repr(
+                (part.chunk_shape, part.data_type, part.codecs, part.fill_value, part.conversion)
             )
-            if key not in self._pipelines:
-                codecs = (
-                    self.array.codecs
-                    if part.codecs is None
-                    else [named(codec) for codec in part.codecs]
-                )
-                spec = ChunkSpec(
-                    part.chunk_shape, dtype, default_fill(dtype) if fill is None else fill
-                )
-                self._pipelines[key] = Pipeline(codecs, spec)
-            convert = None
-            if part.conversion is not None:
-                convert = _conversion(part.conversion, self._pipelines[key].spec, self.array)
-                fill = None if fill is None else convert(np.array([fill], dtype))[0]
-            elif not np.can_cast(dtype, self.array.dtype, "safe"):
-                raise InvalidManifestError(
-                    f"{dtype} does not fit in {self.array.dtype} without a conversion"
-                )
-        return Layer(name, self._pipelines[key], part.chunks, fill, convert)
+            if key not in self._by_encoding:
+                with located(name), parsing_metadata():
+                    self._by_encoding[key] = self._new_layer(name, part)
+            like = self._by_encoding[key]
+            self._layers[index] = Layer(
+                name, like.pipeline, part.chunks, like.fill_value, like.convert
+            )
+        return self._layers[index]
+
+    def _new_layer(self, name: str, part: Part) -> Layer:
+        dtype = self.array.dtype if part.data_type is None else parse_data_type(part.data_type)
+        fill = None if part.fill_value is None else parse_scalar(part.fill_value, dtype)
+        codecs = self.array.codecs if part.codecs is None else list(map(named, part.codecs))
+        spec = ChunkSpec(part.chunk_shape, dtype, default_fill(dtype) if fill is None else fill)
+        pipeline, convert = Pipeline(codecs, spec), None
+        if part.conversion is not None:
+            convert = _conversion(part.conversion, spec, self.array)
+            fill = None if fill is None else convert(np.array([fill], dtype))[0]
+        elif not np.can_cast(dtype, self.array.dtype, "safe"):
+            raise InvalidManifestError(
+                f"{dtype} does not fit in {self.array.dtype} without a conversion"
+            )
+        return Layer(name, pipeline, part.chunks, fill, convert)
 
 
 def _conversion(

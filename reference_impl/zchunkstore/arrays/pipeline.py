@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from zchunkstore.arrays.codecs import ArrayCodec, BytesCodec, ChunkSpec, find_co
 from zchunkstore.arrays.codecs.base import sized
 from zchunkstore.arrays.codecs.elements import Elements
 from zchunkstore.arrays.codecs.shuffle import Shuffle
-from zchunkstore.arrays.explain import Recorded
+from zchunkstore.arrays.explain import call_recording
 from zchunkstore.arrays.selection import Box, box_shape, take
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import (
@@ -20,14 +19,22 @@ from zchunkstore.core.errors import (
     LimitExceededError,
     ZChunkStoreError,
 )
-from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_DOCUMENT_BYTES
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.limits import MAX_DECODED_BYTES, MAX_DOCUMENT_BYTES, MAX_INTEGER
 from zchunkstore.core.ranges import Buffer, Range, Values
+from zchunkstore.core.source import Source
 from zchunkstore.dataset.datatypes import is_variable_length
 from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
-from zchunkstore.sources.backend import DISK
+from zchunkstore.sources.backend import DISK, Medium
 from zchunkstore.sources.stored import InMemory, Stored
 from zchunkstore.sources.threads import CORES, run_all
 
+PARTIAL_ABOVE = 64 * 2**10
+"""A larger chunk is read in part if half of it at most is wanted."""
+SMALL_CHUNK = 8 * 2**20
+"""A chunk up to this size may be held whole, also with others."""
+_PARTIAL_ON_DISK_ABOVE = 512 * 2**10
+"""On disk, a smaller compressed chunk is decoded sooner than its blocks are found."""
 _FILTERS = {f"numcodecs.{name}" for name in ELEMENT_FILTERS}
 _PIECES_IN_FLIGHT = 8
 _HUGE = 40 * 2**20
@@ -39,6 +46,7 @@ class _Step:
 
     def __init__(self, codec: BytesCodec, size: int | None, limit: int) -> None:
         self.codec, self.size, self.limit = codec, size, limit if size is None else size
+        self.divisible = size is not None and type(codec).decode_part is not BytesCodec.decode_part
 
     def checked_limit(self) -> int:
         if self.limit > MAX_DECODED_BYTES:
@@ -67,7 +75,7 @@ class _Decoded(Stored):
 
 class Pipeline:
     def __init__(self, codecs: Sequence[Json], spec: ChunkSpec) -> None:
-        self.spec = spec
+        self.spec, self.size, self.nbytes = spec, math.prod(spec.shape), spec.nbytes
         self.order = list(range(len(spec.shape)))
         """The chunk's dimensions, in the order in which they are stored."""
         self.steps: list[_Step] = []
@@ -87,6 +95,16 @@ class Pipeline:
             names = [codec.get("name") for codec in codecs]
             raise InvalidMetadataError(f"the codecs {names} are not valid: {error!r}") from error
         self._inverse = [self.order.index(dimension) for dimension in range(len(self.order))]
+        self._transposed = self.order != sorted(self.order)
+        serializer = self.serializer
+        self._elements = serializer if isinstance(serializer, Elements) else None
+        self.uncompressed = None if self.steps else self._elements
+        self._addressable = all(step.codec.addressable for step in self.steps)
+        self.divisible = (
+            all(step.divisible for step in self.steps[:1])
+            and type(serializer).decode_part is not ArrayCodec.decode_part
+        )
+        """Whether a part of a chunk can cost less than all of it."""
 
     def _assemble(self, codecs: list[tuple[str, Json]]) -> None:
         while codecs and codecs[0][0] == "transpose":
@@ -115,17 +133,31 @@ class Pipeline:
             size = None if size is None else codec.encoded_size(size)
         self.stored_size = size
         """The size of every stored chunk, if that is fixed."""
-        self.stored_limit = limit if size is None else size
+        self.file_limit = min((limit if size is None else size) + 2**20, MAX_DECODED_BYTES)
+        """The largest file that could hold one chunk."""
 
-    @property
-    def uncompressed(self) -> Elements | None:
-        return self.serializer if isinstance(self.serializer, Elements) and not self.steps else None
+    def reads_in_part(self, source: Source, medium: Medium) -> bool:
+        """Whether a small share of a chunk of this source is best read on its own."""
+        if not self.divisible:
+            return False
+        if self._addressable:
+            return self.nbytes > PARTIAL_ABOVE
+        if self.steps[0].codec.needs_seek_points and not source.seek_points:
+            return False
+        return self.nbytes > (PARTIAL_ABOVE if medium.remote else _PARTIAL_ON_DISK_ABOVE)
 
-    def working_memory(self, stored_size: int, *, sparse: bool) -> int:
-        """About how much `decode_into` holds while it works on one chunk."""
-        if sparse or all(step.codec.addressable for step in self.steps):
-            return min(self.spec.nbytes // 4, 8 * 2**20)
-        return self.spec.nbytes + (stored_size if stored_size >= 0 else self.spec.nbytes)
+    def grain(self) -> Shape:
+        """The smallest box of a chunk that costs much less to read than a larger one."""
+        shape = self.serializer.grain() if self._addressable else self.serializer.spec.shape
+        return tuple(shape[dimension] for dimension in self._inverse)
+
+    def working_memory(self, stored_size: int, wanted: int, *, sparse: bool) -> int:
+        """About how much `decode_into` holds while it gets `wanted` bytes from one chunk."""
+        if sparse and self.uncompressed:
+            return min(4 * wanted, SMALL_CHUNK)
+        if sparse or (self._addressable and self.divisible):
+            return min(self.nbytes, SMALL_CHUNK)
+        return self.nbytes + (stored_size if stored_size >= 0 else self.nbytes)
 
     def decode(self, data: Buffer) -> Values:
         return self.decode_many([data])[0, ...]
@@ -149,44 +181,44 @@ class Pipeline:
         return stack if box is None else take(stack, box)
 
     def _worth_picking(self, box: Box, shuffle: Shuffle) -> bool:
-        elements = math.prod(self.spec.shape)
-        by_element = shuffle.width * elements == self.serializer.encoded_size()
-        return by_element and 8 * math.prod(box_shape(box)) < elements
+        by_element = shuffle.width * self.size == self.serializer.encoded_size()
+        return by_element and 8 * math.prod(box_shape(box)) < self.size
 
     def empty(self, box: Box) -> Values:
         """Room for a box, laid out as the chunks are, so that pasting need not transpose."""
-        return np.empty(box_shape(self.in_stored_order(box)), self.spec.dtype).transpose(
-            self._inverse
-        )
+        out = np.empty(box_shape(self.in_stored_order(box)), self.spec.dtype)
+        return out.transpose(self._inverse) if self._transposed else out
 
     def in_stored_order(self, box: Box) -> Box:
-        return [box[dimension] for dimension in self.order]
+        return [box[dimension] for dimension in self.order] if self._transposed else box
 
     def in_array_order(self, stack: Values) -> Values:
+        if not self._transposed:
+            return stack
         return stack.transpose(0, *(dimension + 1 for dimension in self._inverse))
 
     def decode_into(self, stored: Stored, box: Box, out: Values, *, sparse: bool) -> None:
         """Put a box of one chunk into `out`. Unless it is `sparse`, compressors decode it all."""
         if self.stored_size not in (None, stored.size):
             raise CorruptChunkError(f"it has {stored.size} bytes, not {self.stored_size}")
-        in_flight, largest, in_pieces = stored.medium.in_flight, stored.medium.largest_request, True
+        if self.steps and self._elements and not sparse and self.nbytes <= SMALL_CHUNK:
+            part = None if out.size == self.size else box
+            out[...] = self.decode_many([stored.whole()], part)[0, ...]
+            return
+        in_flight, largest = stored.medium.in_flight, stored.medium.largest_request
         for step in self.steps:
             codec = step.codec
-            in_part = type(codec).decode_part is not BytesCodec.decode_part
             huge = step.limit > _HUGE and codec.seeks(stored)
-            if step.size is None or not in_part or not (sparse or huge or codec.addressable):
+            if not step.divisible or step.size is None or not (sparse or huge or codec.addressable):
                 stored = InMemory(step.decode(stored.whole()))
-                in_flight, largest, in_pieces = CORES, DISK.largest_request, True
+                in_flight, largest = CORES, DISK.largest_request
                 continue
             stored = _Decoded(codec, stored, step.size)
             if not codec.addressable:
-                in_flight, largest, in_pieces = 2, _HUGE // 8, in_pieces and huge
-        pieces = [(self.in_stored_order(box), out.transpose(self.order))]
-        if in_pieces and isinstance(self.serializer, Elements):
-            pieces = list(self.serializer.pieces(*pieces[0], stored.medium.gap, largest))
-
-        def decode_piece(piece: tuple[Box, Values]) -> None:
-            with suppress(Recorded):
-                self.serializer.decode_into(stored, *piece)
-
-        run_all(decode_piece, pieces, min(in_flight, _PIECES_IN_FLIGHT))
+                in_flight, largest = 2, _HUGE // 8 if huge else MAX_INTEGER
+        if self._transposed:
+            box, out = self.in_stored_order(box), out.transpose(self.order)
+        if self._elements is None:
+            return self.serializer.decode_into(stored, box, out)
+        pieces = self._elements.pieces(stored, box, out, largest)
+        run_all(call_recording, pieces, min(in_flight, _PIECES_IN_FLIGHT))

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from zchunkstore.arrays.selection import Axis, Box, outer_sum, positions, shifted, view
+from zchunkstore.arrays.selection import Axis, Box, outer_sum, positions, shifted
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers, Values
 from zchunkstore.dataset.datatypes import is_machine_learning
 
-_ONE_BY_ONE = 4
+_ONE_BY_ONE = 8
 
 
 class _Cut:
@@ -20,6 +21,7 @@ class _Cut:
 
     def __init__(self, axis: Axis, length: int) -> None:
         self.axis, self.length = axis, length
+        self._shares: dict[int, tuple[slice, Axis]] = {}
         first, last = int(axis[0]) // length, int(axis[-1]) // length
         self.chunks: Integers
         self.bounds: Integers
@@ -38,22 +40,24 @@ class _Cut:
             self.bounds = np.concatenate([[0], np.flatnonzero(np.diff(chunks)) + 1, [len(axis)]])
             self.chunks = chunks[self.bounds[:-1]]
 
-    def patterns(self, cells: Integers) -> Integers:
-        """A number that is equal for chunks from which the same positions are taken."""
-        if not isinstance(self.axis, range) or self.length >= 2**31:
-            return cells
-        low = self.bounds[cells]
-        return (
-            ((self.axis.start + low * self.axis.step) % self.length << 32)
-            + self.bounds[cells + 1]
-            - low
-        )
+    @cached_property
+    def patterns(self) -> Integers | None:
+        """Numbers that are equal for chunks that give the same positions. None if all do."""
+        axis, low = self.axis, self.bounds[:-1]
+        if len(low) == 1:
+            return None
+        if not isinstance(axis, range) or self.length >= 2**31:
+            return low
+        patterns = ((axis.start + low * axis.step) % self.length << 32) + self.bounds[1:] - low
+        return None if (patterns == patterns[0]).all() else patterns
 
-    def outer(self, cell: int) -> slice:
-        return slice(*self.bounds[cell : cell + 2].tolist())
-
-    def inner(self, cell: int) -> Axis:
-        return shifted(self.axis[self.outer(cell)], -int(self.chunks[cell]) * self.length)
+    def share(self, index: int) -> tuple[slice, Axis]:
+        """What one of the chunks holds: a slice of the axis, and the positions in the chunk."""
+        if (known := self._shares.get(index)) is None:
+            outer = slice(self.bounds.item(index), self.bounds.item(index + 1))
+            inner = shifted(self.axis[outer], -self.chunks.item(index) * self.length)
+            known = self._shares[index] = outer, inner
+        return known
 
 
 class Placement:
@@ -77,33 +81,39 @@ class Placement:
             counts *= cut.bounds[along + 1] - cut.bounds[along]
         return counts
 
-    def inner(self, cell: int) -> Box:
-        """What the box takes from a cell, in the chunk's own coordinates."""
-        return [
-            cut.inner(along) for cut, along in zip(self.cuts, self._coordinates(cell), strict=True)
-        ]
+    def share(self, cell: int) -> tuple[Values, Box]:
+        """Where a cell's values go, and what the box takes from it in the chunk's coordinates."""
+        slices: list[Any] = [...]
+        box = []
+        for cut in reversed(self.cuts):
+            cell, index = divmod(cell, len(cut.chunks))
+            outer, inner = cut.share(index)
+            slices.append(outer)
+            box.append(inner)
+        return self.out[tuple(slices[::-1])], box[::-1]
 
     def destination(self, cell: int) -> Values:
-        slices = [
-            cut.outer(along) for cut, along in zip(self.cuts, self._coordinates(cell), strict=True)
-        ]
-        return view(self.out, slices)
+        return self.share(cell)[0]
 
-    def alike(self, cells: Integers) -> Iterator[slice | Integers]:
-        """Groups, as indices into `cells`, of the cells that have the same `inner`."""
-        if len(cells) == 1:
-            yield slice(None)
-            return
+    def inner(self, cell: int) -> Box:
+        return self.share(cell)[1]
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether all cells have the same `inner`."""
+        return all(cut.patterns is None for cut in self.cuts)
+
+    def alike(self, cells: Integers) -> Iterator[tuple[slice | Integers, Box]]:
+        """Groups, as indices into `cells`, of the cells that have the same `inner`, with that."""
         varying = zip(self.cuts, self._coordinates(cells), strict=True)
-        patterns = np.array([cut.patterns(along) for cut, along in varying if len(cut.chunks) > 1])
-        if (patterns == patterns[:, :1]).all():
-            yield slice(None)
+        patterns = np.array([cut.patterns[at] for cut, at in varying if cut.patterns is not None])
+        if not len(patterns) or (patterns == patterns[:, :1]).all():
+            yield slice(None), self.inner(cells.item(0))
             return
         order = np.lexsort(patterns)
-        patterns = patterns[:, order]
-        yield from np.split(
-            order, np.flatnonzero((patterns[:, 1:] != patterns[:, :-1]).any(axis=0)) + 1
-        )
+        changes = np.flatnonzero(np.diff(patterns[:, order]).any(axis=0)) + 1
+        for group in np.split(order, changes):
+            yield group, self.inner(cells.item(group[0]))
 
     def paste(self, cells: Integers, stack: Values) -> None:
         """Put values from cells that are alike in their places."""

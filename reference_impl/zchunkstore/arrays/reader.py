@@ -1,22 +1,31 @@
 """The one read path: every interface gets its values from here."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.explain import Explanation, Recorder
+from zchunkstore.arrays.indexing import select
+from zchunkstore.arrays.layer import Layer
 from zchunkstore.arrays.parts import Parts
 from zchunkstore.arrays.pipeline import Pipeline
-from zchunkstore.arrays.plan import Layer, plan, run_tasks
-from zchunkstore.arrays.selection import Box, Selection, box_shape, select
+from zchunkstore.arrays.plan import plan
+from zchunkstore.arrays.points import LARGEST_BOX
+from zchunkstore.arrays.selection import Box, box_shape
+from zchunkstore.arrays.tasks import run_tasks
 from zchunkstore.core.errors import LimitExceededError, located
+from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.ranges import Values
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.supplier import Supplier
+
+_BOXES_AT_ONCE = 1024
 
 
 class Reader:
@@ -34,22 +43,42 @@ class Reader:
         self.base = Layer(name, pipeline, manifest.chunks, metadata.fill_value)
         self.parts = Parts(name, metadata, manifest.parts) if manifest.parts else None
 
-    def _select(self, key: Any, orthogonal: bool) -> Selection:
-        return select(key, self.metadata.shape, self.metadata.chunk_shape, orthogonal=orthogonal)
-
     def read(self, key: Any = ..., *, orthogonal: bool = False) -> Any:
-        selection = self._select(key, orthogonal)
+        boxes, arrange = select(key, self.metadata.shape, self._grain, orthogonal=orthogonal)
         try:
-            outs = [self.base.pipeline.empty(box) for box in selection.boxes]
-        except (MemoryError, ValueError):
-            raise LimitExceededError(
-                f"this much of {self.name} does not fit in memory. Select less"
-            ) from None
-        self.read_into(selection.boxes, outs, self.fetcher)
-        return selection.arrange(outs)
+            return arrange(self._blocks(boxes))
+        except MemoryError:
+            raise self._too_much() from None
+
+    def _blocks(self, boxes: Sequence[Box]) -> Iterator[Values]:
+        """The values of each box. Many small ones are read together, and few large ones."""
+        first = held = 0
+        for stop, box in enumerate(boxes, 1):
+            held += math.prod(map(len, box))
+            if held >= LARGEST_BOX or stop - first == _BOXES_AT_ONCE or stop == len(boxes):
+                try:
+                    outs = list(map(self.base.pipeline.empty, boxes[first:stop]))
+                except ValueError:
+                    raise self._too_much() from None
+                self.read_into(boxes[first:stop], outs, self.fetcher)
+                yield from outs
+                first, held = stop, 0
+
+    def _too_much(self) -> LimitExceededError:
+        return LimitExceededError(f"this much of {self.name} does not fit in memory. Select less")
+
+    def _grain(self) -> Shape:
+        """The least that is worth reading on its own. The first chunk speaks for the others."""
+        first = self.base.chunks.select(np.zeros(1, np.int64))
+        if self.parts or not len(first) or first.sources[int(first.columns[1, 0])].stream:
+            return self.metadata.chunk_shape
+        return self.base.pipeline.grain()
 
     def explain(self, key: Any = ...) -> Explanation:
-        boxes, recorder = self._select(key, False).boxes, Recorder(self.fetcher)
+        boxes, recorder = (
+            select(key, self.metadata.shape, self._grain).boxes,
+            Recorder(self.fetcher),
+        )
         outs = [np.broadcast_to(np.empty((), self.metadata.dtype), box_shape(box)) for box in boxes]
         for out in outs:
             out.flags.writeable = True
@@ -58,12 +87,15 @@ class Reader:
             sorted(recorder.requests, key=lambda request: (not request.index, request))
         )
 
-    def read_into(self, boxes: Sequence[Box], outs: Sequence[Values], fetcher: Fetcher) -> None:
+    def read_into(self, boxes: Sequence[Box], outs: Sequence[Values], supplier: Supplier) -> None:
+        """The array's own chunks first, and then the parts that lie over them."""
+        wanted = [(box, out) for box, out in zip(boxes, outs, strict=True) if out.size]
+        run_tasks([task for box, out in wanted for task in plan(supplier, self.base, box, out)])
+        if self.parts is None:
+            return
         by_depth: dict[int, list[tuple[Layer, Box, Values]]] = defaultdict(list)
-        for box, out in zip(boxes, outs, strict=True):
-            if out.size:
-                by_depth[0].append((self.base, box, out))
-                for depth, *share in self.parts.touched(box, out) if self.parts else ():
-                    by_depth[depth].append(tuple(share))  # type: ignore[arg-type]
+        for box, out in wanted:
+            for depth, share in self.parts.touched(box, out):
+                by_depth[depth].append(share)
         for depth in sorted(by_depth):
-            run_tasks([task for share in by_depth[depth] for task in plan(fetcher, *share)])
+            run_tasks([task for share in by_depth[depth] for task in plan(supplier, *share)])

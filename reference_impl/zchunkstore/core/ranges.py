@@ -25,18 +25,19 @@ def clamp(size: int, start: int = 0, end: int | None = None, suffix: int | None 
 
 
 def coalesce(
-    starts: Integers, ends: Integers, gap: int, largest: int
+    starts: Integers, ends: Integers, gap: int, largest: int, apart: Values | None = None
 ) -> tuple[Integers, Integers, Integers]:
     """Merge ranges, sorted by start, that lie within `gap` of each other.
 
     Returns each request's first range, start and end. A request grows to about `largest`.
+    A range that is marked `apart` opens one, and the order may start afresh there.
     """
-    # The running maximum keeps a range nested in another from cutting the outer one short.
-    reach = np.maximum.accumulate(ends)
-    opens = np.ones(len(starts), bool)
-    opens[1:] = starts[1:] > reach[:-1] + gap
-    if len(starts) and reach[-1] - starts[0] > largest:
-        piece = (starts - np.maximum.accumulate(np.where(opens, starts, 0))) // largest
+    opens = np.zeros(len(starts), bool) if apart is None else apart.copy()
+    opens[:1] = True
+    opens[1:] |= starts[1:] > ends[:-1] + gap
+    if not opens.all():
+        leader = np.maximum.accumulate(np.arange(len(starts)) * opens)
+        piece = (starts - starts[leader]) // largest
         opens[1:] |= piece[1:] != piece[:-1]
-    first = np.flatnonzero(opens)
+    first = opens.nonzero()[0]
     return first, starts[first], np.maximum.reduceat(ends, first)

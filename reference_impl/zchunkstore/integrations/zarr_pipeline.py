@@ -19,12 +19,13 @@ from zarr.storage import LocalStore, StorePath
 
 from zchunkstore.arrays import pipeline
 from zchunkstore.arrays.codecs import ChunkSpec
-from zchunkstore.arrays.plan import Layer, plan, run_tasks
+from zchunkstore.arrays.layer import Layer
+from zchunkstore.arrays.plan import plan
 from zchunkstore.arrays.selection import shifted
+from zchunkstore.arrays.tasks import run_tasks
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import SourceChangedError, ZChunkStoreError
 from zchunkstore.core.keys import Shape
-from zchunkstore.core.limits import MAX_DOCUMENT_BYTES
 from zchunkstore.core.ranges import Buffer, Integers, Range, Values
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import WHOLE_FILE, ChunkTable
@@ -35,6 +36,7 @@ from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.sources.backend import NETWORK, Medium
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.supplier import Supplier
 from zchunkstore.sources.threads import submit
 from zchunkstore.store import FileChunkStore
 
@@ -121,14 +123,15 @@ async def _read_files(
     batch: list[Any], decoder: pipeline.Pipeline, box: list[range], out: Values
 ) -> None:
     store, keys = batch[0][0].store, [item[0].path for item in batch]
+    supplier: Supplier
     if type(store) is LocalStore:
         root = to_uri(store.root, folder=True)
-        fetcher, keys = Fetcher(root), [child(root, key) for key in keys]
+        supplier, keys = Fetcher(root), [child(root, key) for key in keys]
     else:
-        fetcher = _StoreFetcher(store, asyncio.get_running_loop())
+        supplier = _FromStore(store, asyncio.get_running_loop())
     grid = tuple(axis[-1] // step + 1 for axis, step in zip(box, decoder.spec.shape, strict=True))
     layer = Layer("the selection", decoder, _InOrder(grid, keys), decoder.spec.fill_value)
-    await asyncio.wrap_future(submit(run_tasks, plan(fetcher, layer, box, out)))
+    await asyncio.wrap_future(submit(run_tasks, plan(supplier, layer, box, out)))
 
 
 @dataclass(frozen=True)
@@ -154,7 +157,7 @@ class _InOrder:
         )
 
 
-class _StoreFetcher(Fetcher):
+class _FromStore(Supplier):
     """Any zarr store, from the engine's threads. Its URIs are the store's keys."""
 
     def __init__(self, store: Store, loop: asyncio.AbstractEventLoop) -> None:
@@ -172,11 +175,11 @@ class _StoreFetcher(Fetcher):
         except FileNotFoundError:
             return None
 
-    def get(self, uri: str, limit: int = MAX_DOCUMENT_BYTES) -> bytes | None:
+    def get(self, uri: str, limit: int) -> bytes | None:
         value = self._wait(self.store.get(uri, default_buffer_prototype()))
         return None if value is None else bytes(value.to_bytes())
 
-    def read(self, source: Source, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
+    def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
         requests = [
             (source.uri, RangeByteRequest(offset, offset + size)) for offset, size in ranges
         ]

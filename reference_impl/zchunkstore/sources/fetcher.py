@@ -32,6 +32,7 @@ from zchunkstore.sources.blocks import Cover, block_count
 from zchunkstore.sources.local import LocalBackend
 from zchunkstore.sources.open_file import NAME, OpenFile, disk_path
 from zchunkstore.sources.policy import WEB, Access, Policy, inside
+from zchunkstore.sources.supplier import Supplier
 from zchunkstore.sources.threads import run_all
 
 __all__ = ["Access", "Fetcher"]
@@ -42,7 +43,7 @@ _PAGE = 2**14
 _CACHED_PAGES = 1024
 
 
-class Fetcher:
+class Fetcher(Supplier):
     """Reads and writes on behalf of the dataset or file at `origin`.
 
     `trusted` lifts the access policy, for locations that the user named or that were checked.
@@ -104,36 +105,13 @@ class Fetcher:
             uri = self.policy.locate(uri)[0]
         return DISK if uri.startswith(("file:", "memory:")) else NETWORK
 
-    def read(self, source: Source, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
-        """Exactly these ranges of a source that is still what was indexed, a request a range.
-
-        `index` marks a read that only finds out where the data is.
-        """
-        if source.data is not None:
-            return [source.data[offset : offset + size] for offset, size in ranges]
-        if source.stream is not None:
-            from zchunkstore.sources.streams import read_stream
-
-            return read_stream(self, source, ranges, index=index)
-        return self.read_file(source, ranges, index=index)
-
     def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
-        """Ranges of the file itself, whether or not the source is a stream inside it."""
         storage, uri = self._route_source(source.uri)
         if not self._in_doubt(source, uri):
             pieces, seen = storage.read(uri, ranges, source.size)
             if self._vouches(source, uri, seen):
                 return pieces
         return self._read_checked(storage, uri, source, ranges)
-
-    def read_into(self, source: Source, offset: int, out: memoryview) -> None:
-        """Fill `out` from `offset` on. From an unchanged local file, the bytes are copied once."""
-        if source.data is None and source.stream is None:
-            storage, uri = self._route_source(source.uri)
-            direct = storage is _LOCAL and not self._in_doubt(source, uri)
-            if direct and self._vouches(source, uri, [_LOCAL.read_into(uri, offset, out)]):
-                return
-        out[:] = self.read(source, [(offset, len(out))])[0]
 
     def _in_doubt(self, source: Source, uri: str) -> bool:
         """Whether it is known beforehand that the blocks have to be checked."""

@@ -147,12 +147,6 @@ class LocalBackend:
         pieces, found = _reading(uri, read_all)
         return pieces, [found]
 
-    def read_into(self, uri: str, offset: int, out: memoryview) -> Seen:
-        done, found = _reading(uri, lambda descriptor: _fill(descriptor, offset, out))
-        if done != len(out):
-            raise too_short(uri)
-        return found
-
     def get(self, uri: str, limit: int) -> bytes | None:
         path = local_path(uri)
         try:

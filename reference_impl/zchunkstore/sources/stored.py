@@ -12,7 +12,7 @@ from zchunkstore.core.ranges import Buffer, Integers, Range, Values, coalesce
 from zchunkstore.core.source import Attachment, Source
 from zchunkstore.core.uris import display
 from zchunkstore.sources.backend import DISK, Medium, RangeIgnoredError
-from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.supplier import Supplier
 
 
 class Stored(ABC):
@@ -24,15 +24,13 @@ class Stored(ABC):
 
     def read(self, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
         """These (offset, size) ranges. `index` marks a read that only locates the data."""
-        if any(offset < 0 or size < 0 or offset + size > self.size for offset, size in ranges):
-            raise CorruptChunkError(f"it points outside its own {self.size} bytes")
+        for offset, size in ranges:
+            if offset < 0 or size < 0 or offset + size > self.size:
+                raise CorruptChunkError(f"it points outside its own {self.size} bytes")
         return self._read(ranges, index)
 
     @abstractmethod
     def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]: ...
-
-    def read_into(self, offset: int, out: memoryview) -> None:
-        out[:] = self.read([(offset, len(out))])[0]
 
     def whole(self) -> Buffer:
         return self.read([(0, self.size)])[0]
@@ -68,6 +66,8 @@ class Stored(ABC):
         first, lows, highs = coalesce(
             starts, starts + length, self.medium.gap, self.medium.largest_request
         )
+        if len(first) == len(starts):
+            return np.frombuffer(b"".join(self.read(_ranges(lows, highs))), np.uint8)
         first = np.append(first, len(starts))
         ends = np.cumsum(highs - lows)
         in_joined = starts + np.repeat(ends - highs, np.diff(first))
@@ -100,6 +100,9 @@ class InMemory(Stored):
     def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]:
         return [self.data[offset : offset + size] for offset, size in ranges]
 
+    def whole(self) -> Buffer:
+        return self.data
+
 
 class Window(Stored):
     """A stretch of other stored bytes."""
@@ -114,7 +117,7 @@ class Window(Stored):
 class Referenced(Stored):
     """A stretch of a source."""
 
-    def __init__(self, fetcher: Fetcher, source: Source, offset: int, size: int) -> None:
+    def __init__(self, fetcher: Supplier, source: Source, offset: int, size: int) -> None:
         self.fetcher, self.source, self.offset, self.size = fetcher, source, offset, size
         self.medium = fetcher.medium(source)
 
@@ -122,13 +125,6 @@ class Referenced(Stored):
         return self.fetcher.read(
             self.source, [(self.offset + at, size) for at, size in ranges], index=index
         )
-
-    def read_into(self, offset: int, out: memoryview) -> None:
-        # Fetchers that stand in for a shard, a store or a dry run know `read` only.
-        if type(self.fetcher) is Fetcher and 0 <= offset <= self.size - len(out):
-            self.fetcher.read_into(self.source, self.offset + offset, out)
-        else:
-            super().read_into(offset, out)
 
     def seek_points(self) -> Stored | None:
         points = None if self.source.stream else self.source.seek_points.get(self.offset)
@@ -148,12 +144,6 @@ class ChunkFile(Referenced):
                 self._held = InMemory(super()._read([(0, self.size)], False)[0])
         return self._held.read(ranges)
 
-    def read_into(self, offset: int, out: memoryview) -> None:
-        if self.medium.remote:
-            Stored.read_into(self, offset, out)
-        else:
-            super().read_into(offset, out)
-
 
 class Strided(Stored):
     """`count` pieces of `piece` bytes, `stride` apart, as if they were joined."""
@@ -163,17 +153,6 @@ class Strided(Stored):
         # Runs are further apart than they look. `span` still merges those that are really close.
         gap = span.medium.gap * piece // stride if stride <= span.medium.gap else 0
         self.size, self.medium = piece * count, replace(span.medium, gap=gap)
-
-    def gather(self, starts: Integers, length: int) -> Values:
-        if length > self.piece and not length % self.piece and not (starts % self.piece).any():
-            starts, length = (
-                np.add.outer(starts, np.arange(0, length, self.piece)).ravel(),
-                self.piece,
-            )
-        pieces, within = np.divmod(starts, self.piece)
-        if (within + length <= self.piece).all():
-            return self.span.gather(pieces * self.stride + within, length)
-        return super().gather(starts, length)
 
     def _read(self, ranges: Sequence[Range], index: bool) -> list[Buffer]:
         return [self._read_one(offset, size) if size else b"" for offset, size in ranges]
@@ -187,7 +166,7 @@ class Strided(Stored):
 
 
 def open_reference(
-    fetcher: Fetcher, source: Source, offset: int, size: int, stride: int = 0, count: int = 1
+    fetcher: Supplier, source: Source, offset: int, size: int, stride: int = 0, count: int = 1
 ) -> Stored | None:
     """The bytes of one row of a chunk table. None if it is a whole file, and that is absent."""
     if size < 0:
@@ -200,14 +179,14 @@ def open_reference(
     )
 
 
-def open_attachment(fetcher: Fetcher, attachment: Attachment) -> Stored:
+def open_attachment(fetcher: Supplier, attachment: Attachment) -> Stored:
     """An attachment never changes and holds its own checks, so its stamp and size play no part."""
     if isinstance(attachment, bytes):
         return InMemory(attachment)
     return Referenced(fetcher, Source(attachment), 0, 2**53)
 
 
-def read_attachment(fetcher: Fetcher, attachment: Attachment) -> bytes:
+def read_attachment(fetcher: Supplier, attachment: Attachment) -> bytes:
     data = attachment if isinstance(attachment, bytes) else fetcher.get(attachment, 2**31)
     if data is None:
         raise SourceMissingError(

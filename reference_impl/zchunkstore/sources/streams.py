@@ -10,9 +10,9 @@ from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
 from zchunkstore.sources.deflate import inflate
-from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.seekpoints import inflate_ranges
 from zchunkstore.sources.stored import InMemory, Referenced
+from zchunkstore.sources.supplier import Supplier
 
 _SHARED_SIZE = 2**20
 inflate_shared = lru_cache(64)(inflate)
@@ -20,7 +20,7 @@ inflate_shared = lru_cache(64)(inflate)
 
 
 def read_stream(
-    fetcher: Fetcher, source: Source, ranges: Sequence[Range], *, index: bool
+    fetcher: Supplier, source: Source, ranges: Sequence[Range], *, index: bool
 ) -> list[Buffer]:
     stream = source.stream
     assert stream is not None

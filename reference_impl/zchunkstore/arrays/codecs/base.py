@@ -41,6 +41,8 @@ class BytesCodec(ABC):
 
     addressable = False
     """Whether any range costs only its own size, so that a large chunk is best read in pieces."""
+    needs_seek_points = False
+    """Whether `decode_part` saves nothing without them."""
 
     def __init__(self, configuration: Json) -> None:
         self.configuration = configuration
@@ -92,3 +94,7 @@ class ArrayCodec(ABC):
 
     def decode_into(self, stored: Stored, box: Box, out: Values) -> None:
         out[...] = self.decode_part(stored, box)
+
+    def grain(self) -> Shape:
+        """The smallest box that costs much less to read than a larger one."""
+        return self.spec.shape

@@ -13,6 +13,7 @@ from zchunkstore.sources.stored import Stored
 
 class Zlib(BytesCodec):
     format = "zlib"
+    needs_seek_points = True
 
     def seeks(self, stored: Stored) -> bool:
         return stored.seek_points() is not None

@@ -1,29 +1,27 @@
-"""Uncompressed elements: a box of them is a set of byte runs."""
+"""Uncompressed elements: any box of them can be read on its own."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import product
 
 import numpy as np
 
 from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
-from zchunkstore.arrays.selection import Box, box_shape, outer_sum, positions, shifted, take
+from zchunkstore.arrays.runs import Runs
+from zchunkstore.arrays.selection import Box, box_shape
 from zchunkstore.core.documents import Json
-from zchunkstore.core.ranges import Buffer, Integers, Values
+from zchunkstore.core.keys import Shape
+from zchunkstore.core.ranges import Buffer, Values
 from zchunkstore.dataset.datatypes import DType, is_machine_learning, is_variable_length, leaves
-from zchunkstore.sources.stored import Stored
+from zchunkstore.sources.stored import InMemory, Stored, Strided
+
+Paste = Callable[[], None]
 
 _BYTE_ORDERS = {"little": "<", "big": ">"}
-_DIRECT_ABOVE = 64 * 2**10
-
-
-@dataclass(frozen=True)
-class Runs:
-    """One run of `length` bytes for each combination of the box's first `leading` axes."""
-
-    leading: int
-    length: int
-    count: int
+_GRAIN = 32 * 2**10
+_LONG_RUN = 32 * 2**10
+"""Runs this long are pasted one by one, which spares joining them."""
 
 
 class Elements(ArrayCodec):
@@ -59,63 +57,58 @@ class Elements(ArrayCodec):
         return self.decode(chunks[0] if len(chunks) == 1 else b"".join(chunks))
 
     def runs(self, box: Box, gap: int) -> Runs:
-        """Axes join the run, last first, for as long as that skips no more than `gap` at a time."""
-        leading, length = len(box), self.dtype.itemsize
-        while leading:
-            axis = box[leading - 1]
-            reach = int(axis[-1] - axis[0]) * self.strides[leading - 1]
-            if reach > (length + gap) * (len(axis) - 1):
-                break
-            leading, length = leading - 1, length + reach
-        return Runs(leading, length, math.prod(box_shape(box[:leading])))
+        return Runs(box, self.strides, self.dtype, gap)
 
-    def run_starts(self, box: Box, runs: Runs) -> Integers:
-        steps = list(zip(box, self.strides, strict=True))
-        first = sum(int(axis[0]) * stride for axis, stride in steps[runs.leading :])
-        return (
-            outer_sum([positions(axis) * stride for axis, stride in steps[: runs.leading]]) + first
-        )
-
-    def from_runs(self, data: Values, box: Box, runs: Runs) -> Values:
-        """The box in each of several chunks, from the bytes of their runs."""
-        within = [shifted(axis, -int(axis[0])) for axis in box[runs.leading :]]
-        shape = (len(data) // runs.length, *(int(axis[-1]) + 1 for axis in within))
-        spans: Values = np.ndarray(
-            shape, self.dtype, data, strides=(runs.length, *self.strides[runs.leading :])
-        )
-        return take(spans, within).reshape(-1, *box_shape(box))
+    def grain(self) -> Shape:
+        steps = zip(self.spec.shape, self.strides, strict=True)
+        return tuple(max(min(length, _GRAIN // max(stride, 1)), 1) for length, stride in steps)
 
     def decode_part(self, stored: Stored, box: Box) -> Values:
-        runs = self.runs(box, stored.medium.gap)
-        return self.from_runs(stored.gather(self.run_starts(box, runs), runs.length), box, runs)[
-            0, ...
-        ]
+        out = np.empty(box_shape(box), self.spec.dtype)
+        self.decode_into(stored, box, out)
+        return out
 
     def decode_into(self, stored: Stored, box: Box, out: Values) -> None:
-        if out.nbytes > _DIRECT_ABOVE and out.flags.c_contiguous and out.dtype == self.dtype:
-            runs = self.runs(box, 0)
-            if runs.length == out.nbytes and runs.count == 1:
-                stored.read_into(
-                    int(self.run_starts(box, runs)[0]), out.reshape(-1).view(np.uint8).data
-                )
-                return
-        super().decode_into(stored, box, out)
+        for paste in self.pieces(stored, box, out, stored.medium.largest_request):
+            paste()
 
-    def pieces(self, box: Box, out: Values, gap: int, largest: int) -> Iterator[tuple[Box, Values]]:
-        """The box and its destination, cut into pieces that read about `largest` bytes."""
-        runs = self.runs(box, gap)
-        cuts = runs.count * runs.length // largest + 1
-        dimension = next((at for at, axis in enumerate(box) if len(axis) > 1), None)
-        if cuts <= 2 or dimension is None:
-            yield box, out
-            return
-        step = max(len(box[dimension]) // cuts, 1)
-        for start in range(0, len(box[dimension]), step):
-            piece = slice(start, start + step)
-            smaller = [*box[:dimension], box[dimension][piece], *box[dimension + 1 :]]
-            yield from self.pieces(
-                smaller, out[(slice(None),) * dimension + (piece,)], gap, largest
-            )
+    def pieces(self, stored: Stored, box: Box, out: Values, largest: int) -> list[Paste]:
+        """Steps that each read about `largest` bytes, and between them put the box into `out`."""
+        strides = self.strides
+        if isinstance(stored, Strided) and stored.piece in strides:
+            # Records are an array whose outer strides are longer.
+            piece, stride, stored = stored.piece, stored.stride, stored.span
+            strides = [step // piece * stride if step >= piece else step for step in strides]
+        gap = stored.size if isinstance(stored, InMemory) else stored.medium.gap
+        found: list[Paste] = []
+        waiting = [(box, out)]
+        for box, out in waiting:
+            runs = Runs(box, strides, self.dtype, gap)
+            if runs.nbytes < 2 * largest or out.size == 1:
+                found.append(partial(_paste, stored, runs, out))
+            else:
+                waiting += _cut(box, out, runs.nbytes // largest)
+        return found
+
+
+def _cut(box: Box, out: Values, count: int) -> Iterator[tuple[Box, Values]]:
+    dimension = next(at for at, axis in enumerate(box) if len(axis) > 1)
+    step = max(len(box[dimension]) // count, 1)
+    for start in range(0, len(box[dimension]), step):
+        piece = slice(start, start + step)
+        smaller = [*box[:dimension], box[dimension][piece], *box[dimension + 1 :]]
+        yield smaller, out[(slice(None),) * dimension + (piece,)]
+
+
+def _paste(stored: Stored, runs: Runs, out: Values) -> None:
+    if not runs.leading:
+        out[...] = runs.each(stored.read([(runs.first, runs.length)])[0])[0, ...]
+    elif runs.length < _LONG_RUN:
+        out[...] = runs.values(stored.gather(runs.starts(), runs.length))[0, ...]
+    else:
+        pieces = stored.read_merged([(start, runs.length) for start in runs.starts().tolist()])
+        for at, data in zip(product(*map(range, runs.shape)), pieces, strict=True):
+            out[(*at, ...)] = runs.each(data)[0, ...]
 
 
 class Records(Elements):

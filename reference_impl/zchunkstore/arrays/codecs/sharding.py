@@ -7,18 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
+from zchunkstore.arrays.layer import Layer
 from zchunkstore.arrays.pipeline import Pipeline
-from zchunkstore.arrays.plan import Layer, plan, run_tasks
+from zchunkstore.arrays.plan import plan
 from zchunkstore.arrays.selection import Box, box_shape
+from zchunkstore.arrays.tasks import run_tasks
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import CorruptChunkError
+from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Buffer, Range, Values
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.metadata import named, parse_shapes
 from zchunkstore.sources.backend import Medium
-from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.stored import InMemory, Stored
+from zchunkstore.sources.supplier import Supplier
 
 _ABSENT = 2**64 - 1
 
@@ -39,6 +42,9 @@ class Shard(ArrayCodec):
             raise ValueError("its index must have a fixed size")
         self.index_size = self.index.stored_size
         self.index_first = {"start": True, "end": False}[configuration.get("index_location", "end")]
+
+    def grain(self) -> Shape:
+        return self.inner.spec.shape
 
     def table(self, stored: Stored) -> ChunkTable:
         """The inner chunks that are present, at offsets from the shard's start."""
@@ -61,15 +67,15 @@ class Shard(ArrayCodec):
 
     def decode_into(self, stored: Stored, box: Box, out: Values) -> None:
         layer = Layer("the shard", self.inner, self.table(stored), self.spec.fill_value)
-        run_tasks(plan(_ShardFetcher(stored), layer, box, out))
+        run_tasks(plan(_InShard(stored), layer, box, out))
 
 
-class _ShardFetcher(Fetcher):
+class _InShard(Supplier):
     def __init__(self, shard: Stored) -> None:
         self.shard = shard
 
     def medium(self, source: Source) -> Medium:
         return self.shard.medium
 
-    def read(self, source: Source, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
+    def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
         return self.shard.read(ranges, index=index)
