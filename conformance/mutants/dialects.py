@@ -91,7 +91,11 @@ MUTANTS = [
         "if True else",
     ),
     Mutant(
-        "DIA-013", "stray references are dropped", DIALECTS, "if path not in arrays:", "if False:"
+        "DIA-013",
+        "stray references are dropped",
+        DIALECTS,
+        "return path if path in arrays else None",
+        "return path",
     ),
     Mutant(
         "DIA-014",

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote, unquote
@@ -22,7 +22,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import resolve, split
 from zchunkstore.dataset.metadata import ArrayMetadata, named, parsing_metadata
-from zchunkstore.dataset.plain_tables import plain_table
+from zchunkstore.dataset.runs import Run, separated, with_runs
 
 MANIFEST = ".zchunkstore"
 NODE_DOCUMENTS = ("zarr.json", ".zarray", ".zgroup")
@@ -71,16 +71,10 @@ class OldKeys:
         message = f"{path} names no chunk of this array, whose grid is {self.grid}"
         raise InvalidChunkKeyError(message, "DIA-005", path)
 
-    def dotted(self, entries: Json) -> Json:
-        """The entries under the keys of a versioned manifest, or none if that is not simple."""
-        start, separator = self.prefix, self.layout.separator
-        start += f"c{separator}" * self.layout.prefixed
-        renamed = {
-            key[len(start) :]: entry for key, entry in entries.items() if key.startswith(start)
-        }
-        if separator == "/":
-            renamed = {key.replace("/", "."): at for key, at in renamed.items() if "." not in key}
-        return renamed if len(renamed) == len(entries) else {}
+    def separated(self, entries: Json) -> tuple[list[Run], Json]:
+        separator = self.layout.separator
+        start = self.prefix + f"c{separator}" * self.layout.prefixed
+        return separated(entries, self.grid, None, start, separator)
 
 
 def chunk_entries(manifest: Json) -> Json:
@@ -119,16 +113,14 @@ def old_table(manifest: Json, keys: OldKeys, source: Source) -> ChunkTable:
             "Run `zchunkstore index` on the HDF5 file",
             "DIA-010",
         )
-    entries = chunk_entries(manifest)
-    table = plain_table(keys.dotted(entries), keys.grid, [source])
-    if table and sum(map(len, entries.values())) == 2 * len(entries):
-        return table
+    runs, entries = keys.separated(chunk_entries(manifest))
     numbers = [keys.number(key) for key in entries]
     if len(set(numbers)) < len(numbers):
         raise DuplicateKeyError("the array's one chunk is listed under two keys", "DIA-004")
     references = [old_reference(entry, key) for key, entry in entries.items()]
     offsets, sizes = [at for at, _ in references], [size for _, size in references]
-    return ChunkTable.build(keys.grid, [source], number=numbers, offset=offsets, size=sizes)
+    table = ChunkTable.build(keys.grid, [source], number=numbers, offset=offsets, size=sizes)
+    return with_runs(table, runs, table.sources)
 
 
 def is_single_document(document: Json) -> bool:
@@ -158,21 +150,36 @@ def unfold(document: Json) -> tuple[Json, str]:
     return _with_groups(_manifests(references, documents) | documents), dialect
 
 
-def _manifests(references: Json, documents: Mapping[str, Any]) -> Json:
-    """A sidecar's references, gathered into a manifest for each array."""
-    arrays = {
+def array_paths(documents: Mapping[str, Any]) -> set[str]:
+    return {
         key.rpartition("/")[0]
         for key, node in documents.items()
         if key.endswith(".zarray") or (key.endswith("zarr.json") and "shape" in node)
     }
+
+
+def array_above(key: str, arrays: Container[str]) -> str | None:
+    path = key.rpartition("/")[0]
+    while path and path not in arrays:
+        path = path.rpartition("/")[0]
+    return path if path in arrays else None
+
+
+def _manifests(references: Json, documents: Mapping[str, Any]) -> Json:
+    """A sidecar's references, gathered into a manifest for each array."""
+    arrays, waiting = array_paths(documents), list(references.items())
     manifests: Json = defaultdict(dict)
-    for key, reference in references.items():
-        path = key.rpartition("/")[0]
-        while path and path not in arrays:
-            path = path.rpartition("/")[0]
-        if path not in arrays:
+    for key, reference in waiting:
+        if (path := array_above(key, arrays)) is None:
             raise InvalidChunkKeyError(f"{key!r} lies below no array", "DIA-013", f"$[{key!r}]")
-        manifests[join_path(path, MANIFEST)][key] = reference
+        if isinstance(reference, Run):
+            # Where the names of arrays are numbers, one run may go through several.
+            own = reference.below(path and f"{path}/")[1]
+            if not own.all():
+                reference, others = reference[own], reference[~own]
+                waiting.append((others.key(), others))
+        if manifests[join_path(path, MANIFEST)].setdefault(key, reference) is not reference:
+            raise DuplicateKeyError(f"the key {key!r} appears twice in one object", "MAN-003")
     return dict(manifests)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.parts import Parts
 from zchunkstore.arrays.pipeline import Pipeline
-from zchunkstore.core.documents import Json, dump_json, parse_json
+from zchunkstore.core.documents import Json, dump_json
 from zchunkstore.core.errors import NodeNotFoundError, ZChunkStoreError, ZChunkStoreWarning
 from zchunkstore.core.keys import MANIFEST_KEYS, join_path
 from zchunkstore.core.manifest import Manifest
@@ -21,6 +21,7 @@ from zchunkstore.dataset.dialects import MANIFEST, is_single_document, uses_heap
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.keyed import stored_keys
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata
+from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location, to_uri
 from zchunkstore.validation.manifests import check_unversioned, check_versioned
@@ -55,7 +56,7 @@ def _check_lone_manifest(findings: Findings, location: Location, access: Access 
         data = fetcher.get(uri)
     elif (data := guessed_document(fetcher, uri)) is None:
         data = fetcher.get(uri := child(uri, MANIFEST))
-    if data is None or is_single_document(document := parse_json(data)):
+    if data is None or is_single_document(document := parse_with_runs(data)):
         return False
     if "zchunkstore" in document:
         check_versioned(findings, document, uri, None)

@@ -15,7 +15,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.dialects import OldKeys, chunk_entries, old_reference, old_source
 from zchunkstore.dataset.metadata import ArrayMetadata
-from zchunkstore.dataset.plain_tables import key_pattern, plain_references, plain_table
+from zchunkstore.dataset.runs import Run, expanded, separated
 from zchunkstore.validation.report import Findings
 from zchunkstore.validation.schema import check_piece
 
@@ -86,17 +86,22 @@ def _check_table(
     if not isinstance(entries, dict) or not entries:
         return
     if grid is None:
+        entries = _unless_sound(entries, len(listed), re.compile(r"[0-9.]+"))
         _check_spelling(findings, entries, f"{path}.chunks")
-    elif plain_table(entries, grid, listed):
-        return
     else:
+        entries = separated(entries, grid, len(listed))[1]
         _check_keys(findings, entries, lambda key: parse_key(key, f"{path}.chunks[{key!r}]", grid))
-    if not _are_plain(entries, len(listed)):
-        for key, entry in entries.items():
-            here = f"{path}.chunks[{key!r}]"
-            check_piece(
-                findings, "entry", entry, here, partial(parse_entry, entry, here, len(listed))
-            )
+    for key, entry in entries.items():
+        here = f"{path}.chunks[{key!r}]"
+        check_piece(findings, "entry", entry, here, partial(parse_entry, entry, here, len(listed)))
+
+
+def _unless_sound(entries: Json, source_count: int | None, spelling: re.Pattern[str]) -> Json:
+    """Where no grid is known: the entries, or none if they are one run that has no fault."""
+    match list(entries.items()):
+        case [(key, Run() as run)] if spelling.fullmatch(key) and run.is_sound(source_count):
+            return {}
+    return expanded(entries)
 
 
 def _check_keys(findings: Findings, entries: Json, parse: Callable[[str], int]) -> None:
@@ -106,20 +111,12 @@ def _check_keys(findings: Findings, entries: Json, parse: Callable[[str], int]) 
 
 
 def _check_spelling(findings: Findings, entries: Json, path: str) -> None:
-    rank = next(iter(entries)).count(".") + 1
-    fits = re.compile(key_pattern(rank)).fullmatch
+    rank = next(iter(entries), "").count(".") + 1
+    fits = re.compile(r"\.".join([INDEX] * rank)).fullmatch
     for key in entries:
         if not fits(key):
             message = f"is not {rank} whole numbers with dots between"
             findings.add(f"{path}[{key!r}]", "MAN-012", "invalid-chunk-key", message)
-
-
-def _are_plain(entries: Json, source_count: int, *, sourced: bool = True) -> bool:
-    rows = plain_references(entries.values())
-    if rows is None or (len(rows) > 2 and not sourced) or rows.min() < 0:
-        return False
-    last_source = rows[2].max() if len(rows) > 2 else 0
-    return bool(last_source < source_count and rows.max() <= MAX_INTEGER // 2)
 
 
 def check_unversioned(findings: Findings, document: Json, uri: str, keys: OldKeys | None) -> None:
@@ -127,14 +124,15 @@ def check_unversioned(findings: Findings, document: Json, uri: str, keys: OldKey
         old_source(document, uri)
     entries = chunk_entries(document)
     if keys is None:
+        entries = _unless_sound(entries, None, _ANY_OLD_KEY)
         for key in entries:
             if not _ANY_OLD_KEY.fullmatch(key):
                 findings.add(f"$[{key!r}]", "DIA-005", "invalid-chunk-key", "is not a chunk's key")
-    elif not plain_table(keys.dotted(entries), keys.grid, [Source("")]):
+    else:
+        entries = keys.separated(entries)[1]
         _check_keys(findings, entries, keys.number)
-    if not _are_plain(entries, 1, sourced=False):
-        for key, entry in entries.items():
-            if isinstance(entry, dict) and "gcol_offsets" in entry:
-                entry = {name: entry[name] for name in entry if name != "gcol_offsets"}
-            parse = partial(old_reference, entry, key)
-            check_piece(findings, "oldReference", entry, f"$[{key!r}]", parse)
+    for key, entry in entries.items():
+        if isinstance(entry, dict) and "gcol_offsets" in entry:
+            entry = {name: entry[name] for name in entry if name != "gcol_offsets"}
+        parse = partial(old_reference, entry, key)
+        check_piece(findings, "oldReference", entry, f"$[{key!r}]", parse)
