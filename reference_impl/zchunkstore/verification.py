@@ -9,10 +9,13 @@ import numpy as np
 
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.errors import CorruptChunkError, ZChunkStoreError
+from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Manifest, Part
 from zchunkstore.core.progress import Progress, silent
+from zchunkstore.core.ranges import Integers
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
+from zchunkstore.dataset.batches import Batch, batches
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.serialising import ATTACHMENTS, digest
@@ -159,11 +162,20 @@ def _decode(hierarchy: Hierarchy, path: str) -> None:
     array, manifest = hierarchy.array(path), hierarchy.manifest(path)
     reader = Reader(hierarchy.fetcher, hierarchy.name(path), array, manifest)
     whole = Part((0,) * len(array.shape), array.shape, array.chunk_shape, manifest.chunks)
-
-    def read(box: Any) -> None:
-        reader.read(tuple(map(slice, *box.tolist())))
-
+    by_shape: dict[Shape, list[Integers]] = {}
     for part in (whole, *manifest.parts):
-        lows = part.chunks.load().coordinates() * part.chunk_shape - (part.start or 0)
-        boxes = np.stack([lows, lows + part.chunk_shape], axis=1).clip(0, part.shape) + part.origin
-        run_all(read, list(boxes.astype(np.int64)), CORES)
+        by_shape.setdefault(part.chunk_shape, []).append(_boxes(part))
+
+    def read(batch: Batch) -> None:
+        reader.read(batch.box)
+
+    for chunk_shape, boxes in by_shape.items():
+        lows, highs = np.concatenate(boxes, axis=1)
+        run_all(read, list(batches(lows, highs, chunk_shape, array.dtype.itemsize)), CORES)
+
+
+def _boxes(part: Part) -> Integers:
+    """Where in the array each of a part's chunks begins, and where it ends."""
+    lows = part.chunks.load().coordinates() * part.chunk_shape - (part.start or 0)
+    corners = np.stack([lows, lows + part.chunk_shape]).clip(0, part.shape) + part.origin
+    return np.asarray(corners, np.int64)

@@ -3,24 +3,19 @@
 import json
 import pickle
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
 import pytest
 import zarr
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import zchunkstore as zcs
 from conformance.generators.kit.files import dataset
 from tests.dataset.samples import VALUES, edit, holed, ordinary, write_files
-from zchunkstore.core.entries import parse_table
-from zchunkstore.core.manifest import Manifest
-from zchunkstore.core.source import Source
-from zchunkstore.dataset.compact import split_table
-from zchunkstore.dataset.plain_tables import plain_table
 from zchunkstore.dataset.prototype import write_prototype
 from zchunkstore.dataset.virtual import load_dataset
 from zchunkstore_conformance.server import RangeServer
@@ -96,33 +91,6 @@ def test_zarr_reads_an_undeclared_nested_array_through_the_store(tmp_path):
                 assert_array_equal(array[...], holed())
 
 
-@settings(max_examples=25)
-@given(
-    st.dictionaries(
-        st.tuples(st.integers(0, 11), st.integers(0, 10)),
-        st.tuples(st.integers(0, 2), st.integers(0, 2**52), st.integers(0, 99)),
-        min_size=40,
-        max_size=45,
-    )
-)
-def test_every_way_to_parse_a_table_agrees(rows):
-    entries = {
-        f"{i}.{j}": ({"source": source} if source else {}) | {"offset": offset, "size": size}
-        for (i, j), (source, offset, size) in rows.items()
-    }
-    expected = sorted([i * 11 + j, *row, 0, 1] for (i, j), row in rows.items())
-    grid, listed = (12, 11), [Source("a"), Source("b"), Source("c")]
-    noted = {key: entry | {"x-": 1} for key, entry in entries.items()}
-    text = json.dumps({"zchunkstore": 1, "chunks": entries}, separators=(",", ":")).encode()
-    empty = Manifest(parse_table({}, "$", grid, listed))
-    for table in (
-        plain_table(entries, grid, listed),
-        parse_table(noted, "$", grid, listed),
-        split_table(text, grid)[1].put_in(empty).chunks,
-    ):
-        assert table.columns.T.tolist() == expected
-
-
 @pytest.fixture
 def indexed(tmp_path):
     with h5py.File(tmp_path / "a b.h5", "w") as file:
@@ -151,6 +119,24 @@ def test_the_prototype_form_reads_back(tmp_path, indexed):
         for name in ("g/v", "sparse", "scalar"):
             assert_array_equal(pickle.loads(pickle.dumps(zcs.open(target)[name]))[...], file[name])
             assert_array_equal(through_zarr[name][...], file[name])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="others cannot exchange two folders")
+def test_a_replaced_folder_is_never_absent(tmp_path, indexed, monkeypatch):
+    write_prototype(indexed, target := tmp_path / "old.zarr")
+    del indexed.arrays["scalar"]
+    monkeypatch.delattr("os.rename")
+    write_prototype(indexed, target, overwrite=True)
+    assert sorted(dict(zcs.open(target).arrays())) == ["g/v", "sparse"]
+
+
+def test_a_folder_is_replaced_where_two_cannot_be_exchanged(tmp_path, indexed, monkeypatch):
+    write_prototype(indexed, target := tmp_path / "old.zarr")
+    del indexed.arrays["scalar"]
+    monkeypatch.setattr("zchunkstore.dataset.targets.ctypes", Mock(CDLL=lambda _: None))
+    write_prototype(indexed, target, overwrite=True)
+    assert sorted(dict(zcs.open(target).arrays())) == ["g/v", "sparse"]
+    assert not list(tmp_path.glob(".draft-*"))
 
 
 def test_the_prototype_form_refuses_what_it_cannot_hold(tmp_path):

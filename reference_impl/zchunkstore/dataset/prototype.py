@@ -1,26 +1,26 @@
 """Writing the prototype's form: Zarr v2 with unversioned manifests."""
 
 import base64
-import shutil
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from zchunkstore.core.documents import Json, dump_json
-from zchunkstore.core.errors import TargetExistsError, UnsupportedFeatureError, located
-from zchunkstore.core.keys import FLAT, join_path, node_path
+from zchunkstore.core.errors import UnsupportedFeatureError, located
+from zchunkstore.core.keys import join_path, node_path
 from zchunkstore.core.manifest import Manifest
-from zchunkstore.core.uris import child, display, relative
+from zchunkstore.core.uris import child, relative
 from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.datatypes import is_machine_learning, is_variable_length, scalar_json
 from zchunkstore.dataset.dialects import MANIFEST
 from zchunkstore.dataset.metadata import GUARD, ArrayMetadata, named
 from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
+from zchunkstore.dataset.serialising import chunk_keys
+from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.dataset.virtual import VirtualDataset
-from zchunkstore.dataset.writing import drafted_folder
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri, writing
+from zchunkstore.sources.local import Location, local_path, to_uri
 
 _SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
 
@@ -40,28 +40,20 @@ def write_prototype(
     exists = _check_target(fetcher, uri, overwrite)
     documents = _documents(dataset, uri)
     documents[".zmetadata"] = {"zarr_consolidated_format": 1, "metadata": dict(documents)}
-    path = local_path(uri)
-    with drafted_folder(path) as draft:
+    with drafted_folder(local_path(uri), replacing=exists) as draft:
+        folder = to_uri(draft)
         for key, document in documents.items():
-            fetcher.put(child(to_uri(draft), key), dump_json(document))
-        if exists:
-            with writing(path):
-                shutil.move(path, f"{draft}.old")
-    shutil.rmtree(f"{draft}.old", ignore_errors=True)
+            fetcher.put(child(folder, key), dump_json(document))
 
 
 def _check_target(fetcher: Fetcher, uri: str, overwrite: bool) -> bool:
     if not fetcher.names(uri) and not fetcher.identify(uri):
         return False
     marks = {".zmetadata": MANIFEST, "zarr.json": GUARD}
-    if not any(
+    is_dataset = any(
         f'{mark}"'.encode() in (fetcher.get(child(uri, key)) or b"") for key, mark in marks.items()
-    ):
-        message = f"{display(uri)} exists and is not a zchunkstore dataset. Pick another name"
-        raise TargetExistsError(message)
-    if not overwrite:
-        message = f"{display(uri)} exists. To replace it, pass --overwrite (overwrite=True)"
-        raise TargetExistsError(message)
+    )
+    require_replaceable(uri, "a zchunkstore dataset", is_that=is_dataset, overwrite=overwrite)
     return True
 
 
@@ -104,8 +96,9 @@ def _manifest(manifest: Manifest, path: str, base: str) -> Json:
     for what, found in faults.items():
         if found:
             raise _cannot_hold(what)
-    rows = zip(table.coordinates().tolist(), offset.tolist(), (size * count).tolist(), strict=True)
-    document: Json = {join_path(path, FLAT.key(at)): {"offset": o, "size": n} for at, o, n in rows}
+    keys = chunk_keys(table, path and f"{path}/")
+    rows = zip(keys, offset.tolist(), (size * count).tolist(), strict=True)
+    document: Json = {key: {"offset": start, "size": length} for key, start, length in rows}
     for source in sources:
         document["source"] = {
             "uri": source.uri and relative(base, source.uri),

@@ -9,12 +9,12 @@ import numpy as np
 
 from zchunkstore.core.documents import Json, dump_json
 from zchunkstore.core.errors import InvalidArgumentError
-from zchunkstore.core.keys import MANIFEST_KEYS, join_path, node_path
+from zchunkstore.core.keys import join_path, node_path
 from zchunkstore.core.manifest import Manifest, Part
 from zchunkstore.core.parsing import VERSION
 from zchunkstore.core.source import Attachment, Source
 from zchunkstore.core.table import ChunkTable
-from zchunkstore.core.uris import child, relative
+from zchunkstore.core.uris import child, is_absolute, relative
 from zchunkstore.dataset.hierarchy import MANIFEST
 from zchunkstore.dataset.metadata import GroupMetadata, v3_document
 from zchunkstore.dataset.packed import pack
@@ -34,6 +34,15 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
+def chunk_keys(table: ChunkTable, prefix: str = "") -> list[str]:
+    """The flat key of each chunk, after `prefix`."""
+    form = prefix.replace("%", "%%") + (".".join(["%d"] * len(table.grid)) or "0")
+    if not table.grid:
+        return [form % ()] * len(table)
+    axes = np.unravel_index(table.columns[0], table.grid) if len(table) else ()
+    return [form % cell for cell in zip(*(axis.tolist() for axis in axes), strict=True)]
+
+
 @dataclass
 class Files:
     """A dataset's files by key, in the order in which they are written."""
@@ -50,6 +59,8 @@ class Serialiser:
         self.files = Files()
         self._folder = child(uri, ATTACHMENTS + "/")
         self._attached: dict[Attachment, str] = {}
+        self._root = child(uri, "zarr.json")
+        self._entries: dict[tuple[Source, str], Json] = {}
 
     def serialise(self, dataset: VirtualDataset) -> Files:
         nodes = {
@@ -58,7 +69,7 @@ class Serialiser:
         }
         for path, array in dataset.arrays.items():
             key = join_path(node_path(path), MANIFEST)
-            body = dump_json(self._manifest(array.manifest, child(self.uri, key)))
+            body = dump_json(self._manifest(array.manifest, "../" * key.count("/")))
             revision = digest(body)[:16]
             self.files.manifests[key] = (
                 dump_json({"zchunkstore": VERSION, "revision": revision})[:-1] + b"," + body[1:]
@@ -75,25 +86,25 @@ class Serialiser:
                 "metadata": nodes,
             }
             if dataset.attachments:
-                base = child(self.uri, "zarr.json")
                 root["zchunkstore"]["attachments"] = {
-                    n: self._attach(a, base) for n, a in dataset.attachments.items()
+                    n: self._attach(a, "") for n, a in dataset.attachments.items()
                 }
             root["zchunkstore"]["revision"] = digest(dump_json(root))[:16]
         self.files.root = dump_json(root)
         return self.files
 
-    def _manifest(self, manifest: Manifest, base: str) -> Json:
+    def _manifest(self, manifest: Manifest, up: str) -> Json:
+        """`up` leads from the manifest's folder to the root."""
         positions: dict[Source, int] = {}
-        document = self._table(manifest.chunks.load(), positions, base)
+        document = self._table(manifest.chunks.load(), positions, up)
         if manifest.parts:
             document["parts"] = [
-                _part_members(part) | self._table(part.chunks.load(), positions, base)
+                _part_members(part) | self._table(part.chunks.load(), positions, up)
                 for part in manifest.parts
             ]
-        return {"sources": [self._source(source, base) for source in positions]} | document
+        return {"sources": [self._source(source, up) for source in positions]} | document
 
-    def _table(self, table: ChunkTable, positions: dict[Source, int], base: str) -> Json:
+    def _table(self, table: ChunkTable, positions: dict[Source, int], up: str) -> Json:
         if (table.column("size") < 0).any():
             raise InvalidArgumentError("this is an ordinary Zarr store. Index it first")
         used = table.used_sources()
@@ -110,24 +121,33 @@ class Serialiser:
         threshold = {"auto": PACKED_ABOVE, "packed": 0, "json": len(table)}[self.form]
         if len(table) > threshold and min(listed) >= 0:
             pages, member = pack(ChunkTable(table.grid, (), columns))
-            return {"packed": {"uri": self._attach(pages, base), **member}}
-        chunks: Json = {}
-        for at, (_, source, offset, size, stride, count) in zip(
-            table.coordinates().tolist(), columns.T.tolist(), strict=True
-        ):
-            entry: Json = {"source": source} if source else {}
-            entry |= {"offset": offset, "size": size}
-            if source < 0:
-                entry = {
-                    "data": _base64((sources[-1 - source].data or b"")[offset : offset + size])
-                }
-            elif count > 1:
-                entry |= {"stride": stride, "count": count}
-            chunks[MANIFEST_KEYS.key(at)] = entry
-        return {"chunks": chunks}
+            return {"packed": {"uri": self._attach(pages, up), **member}}
+        _, source, offset, size, stride, count = columns
+        entries: list[Json] = [
+            {"source": at, "offset": start, "size": length}
+            if at
+            else {"offset": start, "size": length}
+            for at, start, length in zip(*columns[1:4].tolist(), strict=True)
+        ]
+        for row in np.flatnonzero((source < 0) | (count > 1)).tolist():
+            if source[row] < 0:
+                data = sources[-1 - source[row]].data or b""
+                entries[row] = {"data": _base64(data[offset[row] : offset[row] + size[row]])}
+            else:
+                entries[row] |= {"stride": int(stride[row]), "count": int(count[row])}
+        return {"chunks": dict(zip(chunk_keys(table), entries, strict=True))}
 
-    def _source(self, source: Source, base: str) -> Json:
-        entry: Json = {"uri": relative(base, source.uri)} if source.uri else {}
+    def _reference(self, uri: str, up: str) -> str:
+        reference = relative(self._root, uri)
+        return reference if not up or is_absolute(reference) else up + reference.removeprefix("./")
+
+    def _source(self, source: Source, up: str) -> Json:
+        """Made once, though every array of a file lists it."""
+        entry = self._entries.setdefault((source, up), {})
+        if entry:
+            return entry
+        if source.uri:
+            entry["uri"] = self._reference(source.uri, up)
         if source.size is not None:
             entry["size"] = source.size
         if source.stamp:
@@ -138,25 +158,25 @@ class Serialiser:
             if isinstance(values, bytes) and len(values) <= _INLINE_CHECKSUM_BYTES:
                 entry["checksums"]["data"] = _base64(values)
             else:
-                entry["checksums"]["uri"] = self._attach(values, base)
+                entry["checksums"]["uri"] = self._attach(values, up)
         if source.stream:
             entry["stream"] = asdict(source.stream)
         if source.seek_points:
             entry["seek_points"] = {
-                str(at): self._attach(points, base) for at, points in source.seek_points.items()
+                str(at): self._attach(points, up) for at, points in source.seek_points.items()
             }
         return entry
 
-    def _attach(self, attachment: Attachment, base: str) -> str:
+    def _attach(self, attachment: Attachment, up: str) -> str:
         """A reference to the attachment, which is stored under a name made from its content."""
         if isinstance(attachment, str) and attachment.startswith(self._folder):
-            return relative(base, attachment)
+            return self._reference(attachment, up)
         if attachment not in self._attached:
             data = read_attachment(self.fetcher, attachment)
             key = f"{ATTACHMENTS}/{digest(data)}"
             self.files.attachments[key] = data
             self._attached[attachment] = child(self.uri, key)
-        return relative(base, self._attached[attachment])
+        return self._reference(self._attached[attachment], up)
 
 
 def _part_members(part: Part) -> Json:

@@ -5,22 +5,21 @@ The root `zarr.json` names the revision of every manifest, and replacing it is t
 
 import os
 import re
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 
 from zchunkstore.core.documents import parse_json
-from zchunkstore.core.errors import ConflictError, TargetExistsError
+from zchunkstore.core.errors import ConflictError
 from zchunkstore.core.keys import join_path, node_path
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.hierarchy import MANIFEST
 from zchunkstore.dataset.metadata import GUARD, parsing_metadata
 from zchunkstore.dataset.serialising import ATTACHMENTS, Files, ManifestForm, Serialiser
+from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri, writing
+from zchunkstore.sources.local import Location, local_path, to_uri
 from zchunkstore.sources.threads import run_all
 
 LOCK = ".zlock"
@@ -32,23 +31,16 @@ _REVISION = re.compile(rb'"revision"\s*:\s*"([0-9a-z]+)"')
 def check_target(fetcher: Fetcher, uri: str, overwrite: bool) -> bool:
     """Whether a dataset is at `uri` already. Fails if writing there would lose anything."""
     root = fetcher.get(child(uri, "zarr.json"))
-    if root is not None and GUARD in parse_json(root):
-        if not overwrite:
-            raise TargetExistsError(
-                f"{display(uri)} exists. To replace it, pass --overwrite (overwrite=True)"
-            )
-        return True
-    names = fetcher.names(uri) or []
-    # The attachments folder is written first, so it marks what a killed writer left behind.
-    if (
-        root is not None
-        or fetcher.identify(uri)
-        or (set(names) - {LOCK} and f"{ATTACHMENTS}/" not in names)
-    ):
-        raise TargetExistsError(
-            f"{display(uri)} exists and is not a zchunkstore dataset. Pick another name"
-        )
-    return False
+    is_dataset = root is not None and GUARD in parse_json(root)
+    if root is not None or fetcher.identify(uri) or _holds_other_files(fetcher, uri):
+        require_replaceable(uri, "a zchunkstore dataset", is_that=is_dataset, overwrite=overwrite)
+    return is_dataset
+
+
+def _holds_other_files(fetcher: Fetcher, uri: str) -> bool:
+    """The attachments folder is written first, so it marks what a killed writer left behind."""
+    names = set(fetcher.names(uri) or ())
+    return bool(names - {LOCK}) and f"{ATTACHMENTS}/" not in names
 
 
 def write_dataset(
@@ -69,31 +61,21 @@ def write_dataset(
     files = Serialiser(fetcher, uri, form).serialise(dataset)
     if not exists and replaces is None and uri.startswith("file:") and not fetcher.names(uri):
         with drafted_folder(local_path(uri)) as draft:
-            for key, data in (
-                files.attachments | files.manifests | files.metadata | {"zarr.json": files.root}
-            ).items():
-                os.makedirs(os.path.dirname(path := os.path.join(draft, key)), exist_ok=True)
-                with open(path, "wb") as file:
-                    file.write(data)
+            _write_new(draft, files.attachments | files.manifests | files.metadata)
+            _write_new(draft, {"zarr.json": files.root})
         return
     with fetcher.lock(child(uri, LOCK)):
         check_target(fetcher, uri, overwrite)
         _Update(fetcher, uri, files).commit(replaces)
 
 
-@contextmanager
-def drafted_folder(path: str) -> Iterator[str]:
-    """A hidden folder to fill, which becomes the new folder `path` only if all goes well."""
-    draft = os.path.join(os.path.dirname(path), f".draft-{os.urandom(8).hex()}")
-    try:
-        with writing(path):
-            os.makedirs(draft)
-            yield draft
-            if os.path.exists(path) and os.listdir(path):
-                raise TargetExistsError(f"{path} appeared while it was being written")
-            os.rename(draft, path)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+def _write_new(folder: str, files: dict[str, bytes]) -> None:
+    """Nobody reads a draft, so its files need not each appear whole."""
+    for name in dict.fromkeys(key.rpartition("/")[0] for key in files):
+        os.makedirs(f"{folder}/{name}", exist_ok=True)
+    for key, data in files.items():
+        with open(f"{folder}/{key}", "wb") as file:
+            file.write(data)
 
 
 class _Update:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from zchunkstore.core.documents import Json, parse_json
+from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import (
     InvalidArgumentError,
     SourceRequiredError,
@@ -18,6 +18,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.dialects import MANIFEST
 from zchunkstore.dataset.hierarchy import Hierarchy
+from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.dataset.serialising import ManifestForm
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset, load_dataset
 from zchunkstore.dataset.writing import write_dataset
@@ -178,7 +179,7 @@ def _kerchunk_at(fetcher: Fetcher) -> tuple[Json, bool] | None:
             f"{display(uri)} is not JSON. To make a dataset of a data file, run `zchunkstore index`"
         )
     with located(display(uri)):
-        document = parse_json(data)
+        document = parse_with_runs(data)
     if listing:
         return (document, True) if "record_size" in document else None
     is_ours = "zarr_consolidated_format" in document or any(k.endswith(MANIFEST) for k in document)

@@ -1,7 +1,7 @@
 """What every peer can refer to: one regular grid of chunks, each one range of one file."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from zchunkstore.arrays.reader import Reader
@@ -10,8 +10,6 @@ from zchunkstore.combine.encodings import Encoding
 from zchunkstore.combine.layers import can_be_cut, cut, layers_of
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import SourceRequiredError
-from zchunkstore.core.keys import Shape
-from zchunkstore.core.source import Source
 from zchunkstore.dataset.datatypes import is_variable_length
 from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, Metadata
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
@@ -106,18 +104,6 @@ def _irregularity(array: VirtualArray) -> str | None:
     if any(source.stream for source in sources):
         return "it lies inside a compressed stream"
     return None
-
-
-def references(array: VirtualArray) -> Iterator[tuple[int, Shape, bytes | tuple[Source, int, int]]]:
-    """Each chunk's number, coordinates, and bytes or range."""
-    table = array.manifest.chunks.load()
-    rows = zip(table.coordinates().tolist(), table.columns[:4].T.tolist(), strict=True)
-    for coordinates, (number, position, offset, size) in rows:
-        source = table.sources[position]
-        if source.data is None:
-            yield number, tuple(coordinates), (source, offset, size)
-        else:
-            yield number, tuple(coordinates), bytes(source.data[offset : offset + size])
 
 
 def zarr_json(node: Metadata, codecs: list[Json]) -> Json:

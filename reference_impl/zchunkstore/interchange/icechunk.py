@@ -3,6 +3,7 @@
 import os
 import posixpath
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from zchunkstore.core.documents import dump_json
@@ -13,8 +14,9 @@ from zchunkstore.core.uris import display, parent, public
 from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, GroupMetadata
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.interchange.errors import NotExportableError
-from zchunkstore.interchange.exporting import references, zarr_json
+from zchunkstore.interchange.exporting import zarr_json
 from zchunkstore.interchange.outputs import Output
+from zchunkstore.interchange.references import References
 from zchunkstore.interchange.zarr_v3 import array_document
 from zchunkstore.sources.local import local_path
 
@@ -76,26 +78,23 @@ def write_session(dataset: VirtualDataset, session: Any) -> None:
 
     for path, attributes in dataset.groups.items():
         put(join_path(path, "zarr.json"), dump_json(zarr_json(GroupMetadata(attributes), [])))
-    stamps: dict[str, Any] = {}
+    locate = cache(_place)
     for path, array in dataset.arrays.items():
         put(join_path(path, "zarr.json"), dump_json(array_document(array)))
-        virtual = []
-        for _, cell, reference in references(array):
-            if isinstance(reference, bytes):
-                put(join_path(path, DEFAULT_LAYOUT.key(cell)), reference)
-                continue
-            source, offset, size = reference
-            if source.uri not in stamps:
-                stamps[source.uri] = _stamp(source)
-            place = list(cell), public(source.uri), offset, size
-            virtual.append(icechunk.VirtualChunkSpec(*place, **stamps[source.uri]))
+        table, virtual = array.manifest.chunks.load(), []
+        found = References.of(table, locate)
+        columns = table.coordinates().tolist(), found.offsets.tolist(), found.sizes.tolist()
+        for place, cell, offset, size in zip(found.places, *columns, strict=True):
+            if isinstance(place, bytes):
+                put(join_path(path, DEFAULT_LAYOUT.key(cell)), place)
+            else:
+                virtual.append(icechunk.VirtualChunkSpec(cell, place[0], offset, size, *place[1:]))
         if virtual and session.store.set_virtual_refs(f"/{path}", virtual):
             raise WriteFailedError(f"the repository has no virtual chunk container for {path}")
 
 
-def _stamp(source: Source) -> dict[str, Any]:
-    """So that Icechunk, too, refuses a file that changes later."""
+def _place(source: Source) -> tuple[str, str | None, datetime | None]:
+    """With its ETag or time, so that Icechunk, too, refuses a file that changes later."""
     if source.uri.startswith("file:") and os.path.exists(path := local_path(source.uri)):
-        changed = datetime.fromtimestamp(int(os.stat(path).st_mtime) + 1, UTC)
-        return {"last_updated_at_checksum": changed}
-    return {"etag_checksum": source.stamp["etag"]} if "etag" in source.stamp else {}
+        return source.uri, None, datetime.fromtimestamp(int(os.stat(path).st_mtime) + 1, UTC)
+    return public(source.uri), source.stamp.get("etag"), None

@@ -1,7 +1,5 @@
 """From a peer's metadata and references to an array of ours."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from zchunkstore.arrays.codecs import ChunkSpec
@@ -16,36 +14,32 @@ from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.zarr_store import as_v3
 from zchunkstore.interchange.errors import InvalidReferencesError
 from zchunkstore.interchange.locations import Importer
-
-Reference = bytes | tuple[str] | tuple[str, int, int]
-"""The chunk itself, a whole file, or a location, an offset and a size."""
+from zchunkstore.interchange.references import References
 
 
-def imported_array(
-    metadata: ArrayMetadata, references: Iterable[tuple[int, Reference]], importer: Importer
-) -> VirtualArray:
-    """`references` go by chunk number. A codec that we could not decode is refused now."""
+def imported_array(metadata: ArrayMetadata, found: References, importer: Importer) -> VirtualArray:
+    """A codec that we could not decode is refused now."""
     Pipeline(metadata.codecs, ChunkSpec(metadata.chunk_shape, metadata.dtype, metadata.fill_value))
-    sources: list[Source] = []
-    positions: dict[int, int] = {}
-    rows = []
-    for number, reference in references:
-        if isinstance(reference, bytes):
-            source, offset, size = Source("", data=reference), 0, len(reference)
-        else:
-            source = importer.source(reference[0], whole=len(reference) == 1)
-            offset, size = reference[1:] or (0, source.size or 0)
-            if min(offset, size) < 0 or offset + size > (source.size or MAX_INTEGER):
-                raise InvalidReferencesError(
-                    f"{size} bytes at {offset} lie outside {display(source.uri)}. "
-                    "The file may have changed since the references were made"
-                )
-        position = positions.setdefault(id(source), len(sources))
-        if position == len(sources):
-            sources.append(source)
-        rows.append((number, position, offset, size))
-    numbers, listed, offsets, sizes = np.array(rows, np.int64).reshape(-1, 4).T
+    positions = {place: at for at, place in enumerate(dict.fromkeys(found.places))}
+    listed = np.fromiter(map(positions.__getitem__, found.places), np.int64, len(found.places))
+    needed_whole = set(listed[found.whole].tolist())
+    sources = [
+        Source("", data=place)
+        if isinstance(place, bytes)
+        else importer.source(place, whole=at in needed_whole)
+        for place, at in positions.items()
+    ]
+    lengths = np.array([len(s.data or b"") or s.size or 0 for s in sources], np.int64)[listed]
+    offsets = np.where(found.whole, 0, found.offsets)
+    sizes = np.where(found.whole, lengths, found.sizes)
+    room = np.where(lengths, lengths, MAX_INTEGER) - offsets
+    for row in np.flatnonzero((offsets < 0) | (sizes < 0) | (sizes > room)):
+        file = display(sources[listed[row]].uri)
+        raise InvalidReferencesError(
+            f"{sizes[row]} bytes at {offsets[row]} lie outside {file}. "
+            "The file may have changed since the references were made"
+        )
     table = ChunkTable.build(
-        metadata.grid, sources, number=numbers, source=listed, offset=offsets, size=sizes
+        metadata.grid, sources, number=found.numbers, source=listed, offset=offsets, size=sizes
     )
     return VirtualArray(as_v3(metadata), Manifest(table))

@@ -3,9 +3,14 @@
 import base64
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from functools import cache
+from itertools import islice, product
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -19,60 +24,63 @@ from zchunkstore.core.errors import (
     needs_extra,
 )
 from zchunkstore.core.grid import chunk_number
-from zchunkstore.core.keys import KeyLayout, join_path, node_path
+from zchunkstore.core.keys import FLAT, INDEX, NESTED, KeyLayout, Shape, join_path, node_path
+from zchunkstore.core.ranges import Integers
 from zchunkstore.core.uris import child
 from zchunkstore.dataset.datatypes import STRING, encode_values
+from zchunkstore.dataset.dialects import array_above, array_paths
 from zchunkstore.dataset.metadata import ArrayMetadata, parse_v3
 from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.building import codec
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.interchange.errors import InvalidReferencesError
-from zchunkstore.interchange.importing import Reference, imported_array
+from zchunkstore.interchange.importing import imported_array
 from zchunkstore.interchange.locations import Importer
+from zchunkstore.interchange.references import References
 from zchunkstore.interchange.templates import Templates
 
 MAX_GENERATED = 2_000_000
+_SPACES = str.maketrans("c./", "   ")
 _DOCUMENTS = (".zarray", ".zgroup", ".zattrs", "zarr.json", ".zmetadata")
 
-Chunks = Callable[[str, ArrayMetadata], Iterable[tuple[int, Reference]]]
+Chunks = Callable[[str, ArrayMetadata], References]
+Reference = tuple[str | bytes, int, int, bool]
+"""A row of `References`, less its number."""
 
 
 def read_json(document: Json, importer: Importer, options: ScanOptions) -> VirtualDataset:
+    folders: dict[str, Json] = defaultdict(dict)
+    for key, value in _entries(document).items():
+        folder, _, name = key.rpartition("/")
+        folders[folder][name] = value
     documents: Json = {}
-    references: dict[str, Reference] = {}
-    for key, value in _entries(document):
-        if key.rpartition("/")[2] in _DOCUMENTS:
-            with located(key):
-                documents[key] = _document(value, importer)
-        else:
-            references[key] = _reference(key, value)
+    for folder, found in folders.items():
+        for name in filter(found.__contains__, _DOCUMENTS):
+            with located(key := join_path(folder, name)):
+                documents[key] = _document(found.pop(name), importer)
     documents = documents.pop(".zmetadata", {}).get("metadata", {}) | documents
-    by_array: dict[str, dict[str, Reference]] = {path: {} for path in _array_paths(documents)}
-    for key, reference in references.items():
-        path = key.rpartition("/")[0]
-        while path and path not in by_array:
-            path = path.rpartition("/")[0]
-        if path not in by_array:
-            raise InvalidReferencesError(f"the key {key!r} belongs to no array")
-        by_array[path][key[len(path) :].lstrip("/")] = reference
-    return _dataset(documents, lambda path, a: _numbered(by_array[path], a), importer, options)
+    by_array: dict[str, Json] = {path: {} for path in array_paths(documents)}
+    for folder, found in folders.items():
+        for name in islice(found, 1):
+            key = join_path(folder, name)
+            if (path := array_above(key, by_array)) is None:
+                raise InvalidReferencesError(f"the key {key!r} belongs to no array")
+            below = folder[len(path) :].lstrip("/")
+            by_array[path] |= {f"{below}/{n}": found[n] for n in found} if below else found
+    return _dataset(documents, lambda path, a: _listed(by_array[path], a), importer, options)
 
 
-def _entries(document: Json) -> Iterator[tuple[str, Any]]:
+def _entries(document: Json) -> Json:
     if "version" not in document:
-        yield from document.items()
-        return
+        return document
     if document["version"] != 1:
         raise UnsupportedFeatureError(f"kerchunk's version {document['version']!r} is not known")
-    templates = Templates(document.get("templates", {}))
-    urls: dict[str, str] = {}
-    for key, value in document.get("refs", {}).items():
-        if isinstance(value, list) and value and isinstance(value[0], str) and "{{" in value[0]:
-            if value[0] not in urls:
-                urls[value[0]] = templates.render(value[0], {})
-            value = [urls[value[0]], *value[1:]]
-        yield key, value
+    templates, entries = Templates(document.get("templates", {})), dict(document.get("refs", {}))
+    render = cache(lambda url: templates.render(url, {}))
+    for key, value in entries.items():
+        if type(value) is list and value and isinstance(value[0], str) and "{{" in value[0]:
+            entries[key] = [render(value[0]), *value[1:]]
     generators = [(entry, _dimensions(entry)) for entry in document.get("gen", [])]
     if sum(math.prod(map(len, found.values())) for _, found in generators) > MAX_GENERATED:
         raise LimitExceededError(f"`gen` may make {MAX_GENERATED} references at most")
@@ -81,7 +89,8 @@ def _entries(document: Json) -> Iterator[tuple[str, Any]]:
         for values in product(*dimensions.values()) if all(dimensions.values()) else ():
             given = dict(zip(dimensions, values, strict=True))
             key, url = (templates.render(entry[name], given) for name in ("key", "url"))
-            yield key, [url, *(int(templates.render(text, given)) for text in numbers)]
+            entries[key] = [url, *(int(templates.render(text, given)) for text in numbers)]
+    return entries
 
 
 def _dimensions(entry: Json) -> dict[str, Any]:
@@ -95,46 +104,54 @@ def _dimensions(entry: Json) -> dict[str, Any]:
 
 def _reference(key: str, value: Any) -> Reference:
     match value:
+        case [url, offset, size] if (
+            isinstance(url, str) and isinstance(offset, int) and isinstance(size, int)
+        ):
+            return url, offset, size, False
         case str() if value.startswith("base64:"):
-            return base64.b64decode(value[7:], validate=True)
+            return base64.b64decode(value[7:], validate=True), 0, 0, True
         case str():
-            return value.encode()
+            return value.encode(), 0, 0, True
         case [str(url)]:
-            return (url,)
-        case [str(url), int(offset), int(size)]:
-            return url, offset, size
+            return url, 0, 0, True
     raise InvalidReferencesError(f"{key!r} is neither text, [url] nor [url, offset, size]")
 
 
 def _document(value: Any, importer: Importer) -> Json:
     if isinstance(value, dict):
         return value
-    reference = _reference("it", value)
-    if isinstance(reference, bytes):
-        return parse_json(reference)
-    source = importer.source(reference[0], whole=len(reference) == 1)
-    offset, size = reference[1:] or (0, source.size or 0)
-    return parse_json(bytes(importer.fetcher.read(source, [(offset, size)])[0]))
+    place, offset, size, whole = _reference("it", value)
+    if isinstance(place, bytes):
+        return parse_json(place)
+    source = importer.source(place, whole=whole)
+    wanted = (0, source.size or 0) if whole else (offset, size)
+    return parse_json(bytes(importer.fetcher.read(source, [wanted])[0]))
 
 
-def _array_paths(documents: Json) -> list[str]:
-    return [
-        key.rpartition("/")[0]
-        for key, document in documents.items()
-        if key.endswith(".zarray") or (key.endswith("zarr.json") and "shape" in document)
-    ]
+def _listed(chunks: Json, array: ArrayMetadata) -> References:
+    chunks = {} if 0 in array.grid else chunks
+    rows = list(map(_reference, chunks, chunks.values()))
+    places, offsets, sizes, whole = (list(map(itemgetter(at), rows)) for at in range(4))
+    numbers = _numbers(list(chunks), array.grid, [array.layout] if array.layout else [FLAT, NESTED])
+    return References(numbers, places, *np.array([offsets, sizes], np.int64), np.array(whole, bool))
 
 
-def _numbered(
-    chunks: dict[str, Reference], array: ArrayMetadata
-) -> Iterator[tuple[int, Reference]]:
-    grid = array.grid
-    layouts = [array.layout] if array.layout else [KeyLayout("."), KeyLayout("/")]
-    for key, reference in chunks.items() if 0 not in grid else ():
-        found = next((c for one in layouts if (c := one.coordinates(key, grid)) is not None), None)
-        if found is None:
+def _numbers(keys: list[str], grid: Shape, layouts: list[KeyLayout]) -> Integers:
+    """All at once if they are spelled alike. Otherwise one by one, which finds the key at fault."""
+    text = " ".join(keys) + " "
+    for layout in layouts if grid else ():
+        pattern = re.escape(layout.separator).join(["c"] * layout.prefixed + [INDEX] * len(grid))
+        if re.fullmatch(f"(?:{pattern} )*+", text):
+            found = np.fromstring(text.translate(_SPACES), np.int64, sep=" ")
+            with suppress(ValueError):
+                return np.asarray(np.ravel_multi_index(found.reshape(len(keys), -1).T, grid))
+    numbers = []
+    for key in keys:
+        cell = next((c for one in layouts if (c := one.coordinates(key, grid)) is not None), None)
+        if cell is None:
             raise InvalidChunkKeyError(f"{key!r} names no chunk of the grid {grid}")
-        yield chunk_number(found, grid), reference
+        numbers.append(chunk_number(cell, grid))
+    return np.array(numbers, np.int64)
 
 
 def read_parquet(listing: Json, importer: Importer, options: ScanOptions) -> VirtualDataset:
@@ -143,34 +160,49 @@ def read_parquet(listing: Json, importer: Importer, options: ScanOptions) -> Vir
         import pyarrow.parquet as pq
     fetcher, each = importer.fetcher, listing["record_size"]
 
-    def chunks(path: str, array: ArrayMetadata) -> Iterator[tuple[int, Reference]]:
-        total = math.prod(array.grid)
+    def chunks(path: str, array: ArrayMetadata) -> References:
+        total, records = math.prod(array.grid), []
         if total > 100_000 * each:
             raise LimitExceededError("an array may have 100,000 files of references at most")
         for record, first in enumerate(range(0, total, each)):
             # kerchunk writes no file for a stretch of absent chunks.
             if data := fetcher.get(child(fetcher.origin, join_path(path, f"refs.{record}.parq"))):
                 table = pq.ParquetFile(pa.BufferReader(data)).read().slice(0, total - first)
-                yield from _rows(table.to_pydict(), first)
+                records.append(_record(table, first))
+        if not records:
+            return _listed({}, array)
+        numbers, places, *others = map(np.concatenate, zip(*records, strict=True))
+        return References(numbers, places.tolist(), *others)
 
     documents = {key: _document(value, importer) for key, value in listing["metadata"].items()}
     return _dataset(documents, chunks, importer, options)
 
 
-def _rows(columns: Json, first: int) -> Iterator[tuple[int, Reference]]:
-    nothing = [None] * len(columns["offset"])
-    rows = zip(*(columns.get(n, nothing) for n in ("path", "offset", "size", "raw")), strict=True)
-    for number, (url, offset, size, raw) in enumerate(rows, first):
-        if isinstance(raw, bytes | str):
-            yield number, raw if isinstance(raw, bytes) else raw.encode()
-        elif isinstance(url, str):
-            yield number, (url, offset, size) if offset or size else (url,)
+def _record(table: Any, first: int) -> tuple[Any, ...]:
+    """The columns of `References` for one Parquet file."""
+    places, inline = np.full(len(table), None), np.zeros(len(table), bool)
+    for name, kind in (("path", "string"), ("raw", "binary")):
+        if name in table.column_names and table[name].null_count < len(table):
+            given = table[name].is_valid().to_numpy()
+            places[given] = table[name].cast(kind).to_numpy()[given]
+            inline |= given & (name == "raw")
+    rows = np.flatnonzero(places != None)  # noqa: E711 (for each item)
+    offsets, sizes = (
+        table[n].fill_null(0).cast("int64").to_numpy()[rows] for n in ("offset", "size")
+    )
+    return (
+        first + rows,
+        places[rows],
+        offsets,
+        sizes,
+        inline[rows] | ((offsets == 0) & (sizes == 0)),
+    )
 
 
 def _dataset(
     documents: Json, chunks: Chunks, importer: Importer, options: ScanOptions
 ) -> VirtualDataset:
-    dataset, arrays = VirtualDataset(), set(_array_paths(documents))
+    dataset, arrays = VirtualDataset(), array_paths(documents)
     if not documents:
         raise InvalidReferencesError("it describes no Zarr group or array")
     for path in dict.fromkeys(key.rpartition("/")[0] for key in documents):
@@ -186,8 +218,7 @@ def _dataset(
                 array = imported_array(node, chunks(path, node), importer)
             elif path in arrays:
                 node, recode = _v2_array(documents[join_path(path, ".zarray")], attributes)
-                found = ((number, recode(chunk)) for number, chunk in chunks(path, node))
-                array = imported_array(node, found, importer)
+                array = imported_array(node, recode(chunks(path, node)), importer)
             else:
                 dataset.add_group(path, attributes)
                 continue
@@ -197,13 +228,13 @@ def _dataset(
 
 def _v2_array(
     document: Json, attributes: Json
-) -> tuple[ArrayMetadata, Callable[[Reference], Reference]]:
+) -> tuple[ArrayMetadata, Callable[[References], References]]:
     """Two codecs of kerchunk's own making have equals here: strings as JSON, and GRIB."""
     steps = [*(document.get("filters") or []), *filter(None, [document.get("compressor")])]
     plain = document | {"compressor": None, "filters": None}
     if [step["id"] for step in steps] == ["json2"]:
         strings = plain | {"dtype": "|O", "filters": [{"id": "vlen-utf8"}]}
-        return parse_v2_array(strings, attributes), _strings
+        return parse_v2_array(strings, attributes), _with_strings
     if [step["id"] for step in steps] == ["grib"]:
         name = steps[0]["var"]
         key = f"{name}s" if name in ("latitude", "longitude") else "values"
@@ -212,7 +243,11 @@ def _v2_array(
     return parse_v2_array(document, attributes), lambda same: same
 
 
-def _strings(reference: Reference) -> bytes:
+def _with_strings(found: References) -> References:
+    return replace(found, places=list(map(_strings, found.places)))
+
+
+def _strings(reference: str | bytes) -> bytes:
     if not isinstance(reference, bytes):
         raise UnsupportedFeatureError("objects stored as JSON are read only where they are inline")
     items = np.array(json.loads(reference)[:-2], object).ravel().tolist()

@@ -2,9 +2,7 @@
 
 import base64
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 
 import numcodecs
@@ -12,23 +10,24 @@ import numpy as np
 
 from zchunkstore.core.documents import Json, dump_json
 from zchunkstore.core.errors import UnsupportedFeatureError, needs_extra
-from zchunkstore.core.keys import FLAT, Shape, join_path
+from zchunkstore.core.keys import join_path
+from zchunkstore.core.source import Source
+from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import child
 from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.datatypes import is_variable_length, scalar_json
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.prototype import v2_array
+from zchunkstore.dataset.serialising import chunk_keys
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
 from zchunkstore.formats.dimension_names import with_dimension_names
-from zchunkstore.interchange.exporting import references
 from zchunkstore.interchange.locations import for_peers
 from zchunkstore.interchange.outputs import Output
+from zchunkstore.interchange.references import References
 from zchunkstore.sources.fetcher import Fetcher
 
 RECORD_SIZE = 100_000
 _MOST_FILL_BYTES = 16 * 2**20
-
-Row = tuple[int, Shape, bytes | list[Any]]
 
 
 def objection(array: VirtualArray) -> str | None:
@@ -99,32 +98,36 @@ def _documents(dataset: VirtualDataset) -> Json:
     return documents
 
 
-def _rows(array: VirtualArray) -> Iterator[Row]:
-    """By chunk number. Absent chunks are spelled out where Zarr v2 would fill them wrongly."""
-    locations = {source.uri: for_peers(source.uri) for source in array.manifest.sources()}
-    present: Iterator[Row] = (
-        (number, cell, found if isinstance(found, bytes) else [locations[found[0].uri], *found[1:]])
-        for number, cell, found in references(array)
-    )
-    metadata = array.metadata
-    is_complete = len(array.manifest.chunks.load()) == math.prod(metadata.grid)
-    if is_complete or _fills_alike(metadata, _zarray(metadata)):
-        return present
-    rows, fill = {row[0]: row for row in present}, _fill_chunk(metadata)
-    return (rows.get(n, (n, cell, fill)) for n, cell in enumerate(np.ndindex(metadata.grid)))
+def _table(array: VirtualArray) -> ChunkTable:
+    """Absent chunks are spelled out where Zarr v2 would fill them wrongly."""
+    metadata, table = array.metadata, array.manifest.chunks.load()
+    total = math.prod(table.grid)
+    if len(table) == total or _fills_alike(metadata, _zarray(metadata)):
+        return table
+    fill = _fill_chunk(metadata)
+    filled = ChunkTable.build(
+        table.grid, [*table.sources, Source("", data=fill)], source=len(table.sources),
+        offset=np.zeros(total), size=len(fill),
+    )  # fmt: skip
+    filled.columns[:, table.columns[0]] = table.columns
+    return filled
+
+
+def _location(source: Source) -> str:
+    return for_peers(source.uri)
 
 
 def write_json(dataset: VirtualDataset, output: Output) -> None:
     def document() -> bytes:
         refs: Json = {key: dump_json(found).decode() for key, found in _documents(dataset).items()}
         for path, array in dataset.arrays.items():
-            for _, cell, found in _rows(array):
-                entry = (
-                    f"base64:{base64.b64encode(found).decode()}"
-                    if isinstance(found, bytes)
-                    else found
-                )
-                refs[join_path(path, FLAT.key(cell))] = entry
+            found = References.of(table := _table(array), _location)
+            entries: list[Any] = list(
+                zip(found.places, found.offsets.tolist(), found.sizes.tolist(), strict=True)
+            )
+            for row in np.flatnonzero(found.whole).tolist():
+                entries[row] = f"base64:{base64.b64encode(found.places[row]).decode()}"
+            refs.update(zip(chunk_keys(table, path and f"{path}/"), entries, strict=True))
         return dump_json({"version": 1, "refs": refs})
 
     output.file(document)
@@ -134,29 +137,31 @@ def write_parquet(dataset: VirtualDataset, output: Output) -> None:
     with output.folder((".zmetadata",)) as folder:
         writer = Fetcher(folder, output.fetcher.access)
         for path, array in dataset.arrays.items():
-            total = math.prod(array.metadata.grid)
-            for record, rows in groupby(_rows(array), lambda row: row[0] // RECORD_SIZE):
-                data = _parquet(rows, min(RECORD_SIZE, total - record * RECORD_SIZE))
+            table = _table(array)
+            for record in np.unique(table.columns[0] // RECORD_SIZE).tolist():
+                first = record * RECORD_SIZE
+                numbers = np.arange(first, min(first + RECORD_SIZE, math.prod(table.grid)))
+                data = _parquet(References.of(table.select(numbers), _location), len(numbers))
                 writer.put(child(folder, join_path(path, f"refs.{record}.parq")), data)
         listing = {"metadata": _documents(dataset), "record_size": RECORD_SIZE}
         writer.put(child(folder, ".zmetadata"), dump_json(listing))
 
 
-def _parquet(rows: Iterator[Row], length: int) -> bytes:
+def _parquet(found: References, length: int) -> bytes:
     with needs_extra("kerchunk"):
         import pyarrow as pa
         import pyarrow.parquet as pq
-    cells: list[tuple[Any, ...]] = [(None, 0, 0, None)] * length
-    for number, _, found in rows:
-        cells[number % RECORD_SIZE] = (
-            (None, 0, 0, found) if isinstance(found, bytes) else (*found, None)
-        )
+    rows, places = found.numbers % RECORD_SIZE, np.array(found.places, object)
+    inline = found.whole
+    (path, raw), (offset, size) = np.full((2, length), None), np.zeros((2, length), np.int64)
+    path[rows[~inline]], raw[rows[inline]] = places[~inline], places[inline]
+    offset[rows], size[rows] = found.offsets * ~inline, found.sizes * ~inline
     types = {"path": pa.string(), "offset": pa.int64(), "size": pa.int64(), "raw": pa.binary()}
     schema = pa.schema(
         pa.field(name, kind, name in ("path", "raw")) for name, kind in types.items()
     )
     sink = pa.BufferOutputStream()
-    table = pa.table(list(map(list, zip(*cells, strict=True))), schema=schema)
+    table = pa.table([path, offset, size, raw], schema=schema)
     # Without statistics that rule out nulls, fastparquet reads integers as floats.
     pq.write_table(table, sink, compression="zstd", write_statistics=["offset", "size"])
     return bytes(sink.getvalue())

@@ -1,15 +1,13 @@
 """Where an export goes. It appears whole or not at all, and replaces only its own kind."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from zchunkstore.core.errors import InvalidArgumentError, TargetExistsError
+from zchunkstore.core.errors import InvalidArgumentError
 from zchunkstore.core.uris import child, display
-from zchunkstore.dataset.writing import drafted_folder
+from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.local import local_path, to_uri, writing
+from zchunkstore.sources.local import local_path, to_uri
 
 
 class Output:
@@ -22,15 +20,9 @@ class Output:
                     "which is being converted. Pick another name"
                 )
 
-    def _check(self, is_ours: bool) -> None:
-        if not is_ours:
-            raise TargetExistsError(
-                f"{display(self.uri)} exists and is something else. Pick another name"
-            )
-        if not self.overwrite:
-            raise TargetExistsError(
-                f"{display(self.uri)} exists. To replace it, pass --overwrite (overwrite=True)"
-            )
+    def _check(self, is_that: bool) -> None:
+        kind = "in the form that is to be written"
+        require_replaceable(self.uri, kind, is_that=is_that, overwrite=self.overwrite)
 
     def file(self, make: Callable[[], bytes]) -> None:
         if (found := self.fetcher.identify(self.uri)) or self.fetcher.names(self.uri):
@@ -50,11 +42,5 @@ class Output:
                 self.fetcher.delete(child(self.uri, name.rstrip("/")))
             yield self.uri
             return
-        path = local_path(self.uri)
-        old = os.path.join(os.path.dirname(path), f".draft-{os.urandom(8).hex()}")
-        with drafted_folder(path) as draft:
+        with drafted_folder(local_path(self.uri), replacing=bool(names)) as draft:
             yield to_uri(draft, folder=True)
-            if names:
-                with writing(path):
-                    os.rename(path, old)
-        shutil.rmtree(old, ignore_errors=True)

@@ -1,7 +1,7 @@
 """VirtualiZarr: its datasets as ours, and our scanners as its parser."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,9 +18,10 @@ from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
 from zchunkstore.formats.building import INLINE_LIMIT, inline
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES, ScanOptions
 from zchunkstore.formats.scanning import scan
-from zchunkstore.interchange.exporting import Export, references
-from zchunkstore.interchange.importing import Reference, imported_array
+from zchunkstore.interchange.exporting import Export
+from zchunkstore.interchange.importing import imported_array
 from zchunkstore.interchange.locations import Importer
+from zchunkstore.interchange.references import References
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import to_uri
 
@@ -75,14 +76,17 @@ def _virtual(variable: Any, importer: Importer) -> VirtualArray:
     return imported_array(metadata, _references(variable.data.manifest, metadata), importer)
 
 
-def _references(manifest: Any, metadata: ArrayMetadata) -> Iterator[tuple[int, Reference]]:
-    grid = metadata.grid
-    for key, entry in manifest.dict().items():
-        number = chunk_number(tuple(map(int, key.split("."))), grid) if grid else 0
-        yield (
-            number,
-            entry.get("data") or (entry["path"], int(entry["offset"]), int(entry["length"])),
+def _references(manifest: Any, metadata: ArrayMetadata) -> References:
+    grid, rows = metadata.grid, []
+    for cell, entry in manifest.iter_refs():
+        place = entry.get("data") or entry["path"]
+        rows.append(
+            (chunk_number(cell, grid) if grid else 0, place, entry["offset"], entry["length"])
         )
+    numbers, places, offsets, sizes = np.array(rows, object).reshape(-1, 4).T
+    numbers, offsets, sizes = (column.astype(np.int64) for column in (numbers, offsets, sizes))
+    whole = np.array([isinstance(place, bytes) for place in places], bool)
+    return References(numbers, places.tolist(), offsets, sizes, whole)
 
 
 @dataclass(frozen=True)
@@ -143,15 +147,21 @@ def _array(array: VirtualArray, names: Mapping[str, str]) -> Any:
     from zchunkstore.interchange.zarr_v3 import array_document
 
     grid = array.metadata.grid
+    table = array.manifest.chunks.load()
+    found = References.of(table, lambda source: names.get(source.uri) or public(source.uri))
+    places, inlined = list(found.places), {}
+    for row, cell in zip(
+        np.flatnonzero(found.whole), table.coordinates()[found.whole].tolist(), strict=True
+    ):
+        inlined[tuple(cell)], places[row] = places[row], "__inlined__"
     paths: Any = np.full(grid, "", STRING)
-    inlined = {}
     offsets, lengths = np.zeros(grid, np.uint64), np.zeros(grid, np.uint64)
-    for _, cell, reference in references(array):
-        if isinstance(reference, bytes):
-            paths[cell], lengths[cell], inlined[cell] = "__inlined__", len(reference), reference
-        else:
-            source, offsets[cell], lengths[cell] = reference
-            paths[cell] = names.get(source.uri) or public(source.uri)
+    for column, values in (
+        (paths, places),
+        (lengths, found.sizes),
+        (offsets, found.offsets * ~found.whole),
+    ):
+        column.reshape(-1)[found.numbers] = values
     manifest = ChunkManifest.from_arrays(
         paths=paths, offsets=offsets, lengths=lengths, validate_paths=False,
         **({"inlined": inlined} if inlined else {}),

@@ -1,16 +1,21 @@
 """A copy of the values as ordinary Zarr v3, which needs neither the sources nor this library."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import zstandard
 
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import dump_json
+from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape, join_path
 from zchunkstore.core.progress import Progress
+from zchunkstore.core.ranges import Integers
 from zchunkstore.core.uris import child
+from zchunkstore.dataset.batches import Batch, batches
 from zchunkstore.dataset.datatypes import element_codec, encode_values
 from zchunkstore.dataset.metadata import DEFAULT_LAYOUT, GroupMetadata
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
@@ -33,16 +38,15 @@ def write_copy(
     counter = Counter(progress, sum(len(cells) for _, cells in chunks.values()))
     with output.folder(("zarr.json",)) as folder:
         writer = Fetcher(folder, output.fetcher.access)
+
+        def put(path: str, cell: Shape, data: bytes) -> None:
+            writer.put(child(folder, join_path(path, DEFAULT_LAYOUT.key(cell))), data)
+            counter.add(1)
+
         for path, array in dataset.arrays.items():
             steps, cells = chunks[path]
             reader = Reader(fetcher, path, array.metadata, array.manifest)
-
-            def copy(cell: Shape, path: str = path, reader: Reader = reader) -> None:
-                data = _chunk(reader, chunks[path][0], cell)
-                writer.put(child(folder, join_path(path, DEFAULT_LAYOUT.key(cell))), data)
-                counter.add(1)
-
-            run_all(copy, cells, CORES)
+            _copy(reader, steps, cells, partial(put, path))
             codecs = [
                 element_codec(array.metadata.dtype),
                 codec("zstd", level=_LEVEL, checksum=True),
@@ -57,7 +61,7 @@ def write_copy(
         writer.put(child(folder, "zarr.json"), dump_json(root))
 
 
-def _chunks(array: VirtualArray) -> tuple[Shape, list[Shape]]:
+def _chunks(array: VirtualArray) -> tuple[Shape, Integers]:
     """The copy's chunk shape, and the chunks that hold more than the fill value."""
     old = array.metadata
     steps = list(old.chunk_shape)
@@ -65,15 +69,29 @@ def _chunks(array: VirtualArray) -> tuple[Shape, list[Shape]]:
         at = next(at for at, step in enumerate(steps) if step > 1)
         steps[at] = -(-steps[at] // 2)
     if array.manifest.parts or tuple(steps) != old.chunk_shape:
-        return tuple(steps), list(np.ndindex(replace(old, chunk_shape=tuple(steps)).grid))
-    return old.chunk_shape, list(map(tuple, array.manifest.chunks.load().coordinates().tolist()))
+        grid = grid_shape(old.shape, tuple(steps))
+        return tuple(steps), np.indices(grid).reshape(len(grid), math.prod(grid)).T
+    return old.chunk_shape, array.manifest.chunks.load().coordinates()
 
 
-def _chunk(reader: Reader, steps: Shape, cell: Shape) -> bytes:
-    box = (slice(at * step, (at + 1) * step) for at, step in zip(cell, steps, strict=True))
-    values = np.asarray(reader.read((*box, ...)), reader.metadata.dtype)
-    if values.shape != steps:
-        padded = np.full(steps, reader.metadata.fill_value, values.dtype)
-        padded[tuple(map(slice, values.shape))] = values
-        values = padded
-    return zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(encode_values(values))
+def _copy(
+    reader: Reader, steps: Shape, cells: Integers, put: Callable[[Shape, bytes], None]
+) -> None:
+    metadata = reader.metadata
+
+    def copy(batch: Batch) -> None:
+        values = np.asarray(reader.read((*batch.box, ...)), metadata.dtype)
+        compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
+        for cell in cells[batch.rows].tolist():
+            box = (
+                slice(at * step - span.start, (at + 1) * step - span.start)
+                for at, step, span in zip(cell, steps, batch.box, strict=True)
+            )
+            if (chunk := values[(*box, ...)]).shape != steps:
+                chunk, edge = np.full(steps, metadata.fill_value, values.dtype), chunk
+                chunk[tuple(map(slice, edge.shape))] = edge
+            put(cell, compressor.compress(encode_values(chunk)))
+
+    lows = cells * np.array(steps, np.int64)
+    highs = lows + np.array(steps, np.int64)
+    run_all(copy, list(batches(lows, highs, steps, metadata.dtype.itemsize)), CORES)
