@@ -1,6 +1,8 @@
 """HDF5's layouts, filters and chunk indexes, against h5py."""
 
 import ctypes
+import os
+import resource
 import zlib
 
 import h5py
@@ -286,3 +288,36 @@ def test_truncated_file(tmp_path):
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(zcs.ZChunkStoreError, match="truncated"):
         indexed(path)
+
+
+def test_a_virtual_dataset_of_more_files_than_may_be_open(tmp_path):
+    values, layout = numbers((150, 4)), h5py.VirtualLayout((150, 4), "i4")
+    for at, row in enumerate(values):
+        with h5py.File(tmp_path / f"{at}.h5", "w") as file:
+            file["s"] = row
+        layout[at] = h5py.VirtualSource(f"{at}.h5", "s", (4,))
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("v", layout)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 50, limits[1]))
+    try:
+        zcs.index(path, tmp_path / "a.zarr")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert_same(zcs.open(tmp_path / "a.zarr")["v"][...], values)
+
+
+def test_blosc2_chunks_of_one_stored_size_stay_apart(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        values = np.arange(40).repeat(64).reshape(40, 64)
+        file.create_dataset("rows", data=values, chunks=(1, 64), **FILTERS["blosc2"])
+        file.create_dataset("flat", data=values.ravel(), chunks=(64,), **FILTERS["blosc2"])
+    assert_like_h5py(path, "rows", "flat")
+
+
+def test_attributes_that_fill_a_heap_of_several_levels(tmp_path):
+    expected = {f"a{at}": numbers(300, "f8", at) for at in range(700)}
+    with h5py.File(path := tmp_path / "a.h5", "w", libver="latest") as file:
+        file.create_dataset("v", data=[1]).attrs.update(expected)
+    zcs.index(path, tmp_path / "a.zarr")
+    np.testing.assert_equal(dict(zcs.open(tmp_path / "a.zarr")["v"].attrs), expected)

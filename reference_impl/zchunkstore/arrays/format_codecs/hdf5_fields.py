@@ -46,7 +46,12 @@ class Fields(BytesCodec):
 
 
 def _null_terminated(text: Values, field: Json) -> None:
-    text *= np.logical_and.accumulate(text != 0, axis=1)
+    # Most writers leave zeros after the terminator, and that is far quicker to see than to make.
+    ends = (text == 0).ravel()
+    resumed = ends[:-1] > ends[1:]
+    resumed[text.shape[1] - 1 :: text.shape[1]] = False
+    if resumed.any():
+        text *= np.logical_and.accumulate(text != 0, axis=1)
 
 
 def _space_padded(text: Values, field: Json) -> None:

@@ -1,6 +1,6 @@
 """Dimension names and lengths, worked out as the netCDF library does."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,6 +37,9 @@ class _Dimension:
     """netCDF's unlimited dimensions are as long as the longest variable on them."""
 
 
+_ByLength = dict[tuple[int, bool], list[_Dimension]]
+
+
 class _Variable:
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -54,14 +57,14 @@ def apply_dimensions(root: Node) -> Iterator[tuple[Node, Finish]]:
     numbered = _numbered(variables, scales)
     for variable in variables:
         _attach(variable, scales, numbered)
-    own = {
-        group: [scales[v.node.file, v.node.address] for v in members if _is_dimension(v)]
-        for group, members in groups.items()
-    }
     count = len(scales)
     for group in _innermost_first(root):
+        known: _ByLength = defaultdict(list)
+        for variable in filter(_is_dimension, groups[group]):
+            dimension = scales[variable.node.file, variable.node.address]
+            known[dimension.length, dimension.unlimited].append(dimension)
         for variable in groups[group]:
-            count += _invent(variable, own[group], count)
+            count = _invent(variable, known, count)
     for variable in variables:
         if not variable.node.is_only_a_dimension:
             yield variable.node, partial(_finish, [d for d in variable.dims if d])
@@ -120,18 +123,16 @@ def _innermost_first(group: Node) -> Iterator[Node]:
     yield group
 
 
-def _invent(variable: _Variable, known: list[_Dimension], count: int) -> int:
-    """Give each unnamed axis a dimension of the group that fits it. Returns how many were new."""
-    before = len(known)
+def _invent(variable: _Variable, known: _ByLength, count: int) -> int:
+    """Give each unnamed axis a dimension of the group that fits it. Returns the new count."""
     for at, wanted in enumerate(zip(variable.shape, variable.unlimited, strict=True)):
         if variable.dims[at] is None:
-            fitting = (d for d in known if (d.length, d.unlimited) == wanted)
-            dimension = next((d for d in fitting if d not in variable.dims), None)
+            dimension = next((d for d in known[wanted] if d not in variable.dims), None)
             if dimension is None:
-                dimension = _Dimension(f"phony_dim_{count + len(known) - before}", *wanted)
-                known.append(dimension)
+                known[wanted].append(dimension := _Dimension(f"phony_dim_{count}", *wanted))
+                count += 1
             variable.dims[at] = dimension
-    return len(known) - before
+    return count
 
 
 def _finish(dims: list[_Dimension], array: VirtualArray, attrs: dict[str, Any]) -> VirtualArray:

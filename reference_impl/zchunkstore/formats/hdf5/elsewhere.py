@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from h5py import h5d, h5s
@@ -46,18 +47,25 @@ def virtual(
     files: Files, file: File, settings: Identifier, empty: VirtualArray, describe: Describe
 ) -> VirtualArray:
     """`empty`, with a part for each box that is mapped into it."""
+
+    @cache
+    def described(name: str, path: str) -> VirtualArray:
+        with files.briefly():
+            found = files.follow_into(file, name, path.encode())
+            if found is None or not isinstance(found[1], h5d.DatasetID):
+                raise UnreferenceableError(f"its source {path} in {name} is missing")
+            return describe(*found)
+
+    # A missing source comes before any irregularity, for which HDF5 would be asked for the values.
     mappings = [
-        mapping
+        (described(name, path), at, target)
         for at in range(settings.get_virtual_count())
-        for mapping in _mappings(files, file, settings, at, empty.metadata.shape)
+        for name, path, target in _mappings(settings, at, empty.metadata.shape)
     ]
     parts: list[Part] = []
-    described: dict[Identifier, VirtualArray] = {}
     try:
-        for found, wanted, target in mappings:
-            if found[1] not in described:
-                described[found[1]] = describe(*found)
-            source = described[found[1]]
+        for source, at, target in mappings:
+            wanted = settings.get_virtual_srcspace(at)
             if not np.can_cast(source.metadata.dtype, empty.metadata.dtype, "safe"):
                 raise IrregularError("it narrows the type of its source")
             parts += _mapped(source, _positions(wanted, source.metadata.shape), target)
@@ -71,9 +79,9 @@ def virtual(
 
 
 def _mappings(
-    files: Files, file: File, settings: Identifier, at: int, shape: Shape
-) -> Iterator[tuple[tuple[File, Identifier], Identifier, list[Integers] | None]]:
-    """A source, its selection, and where that goes. Names with %b have a source for each block."""
+    settings: Identifier, at: int, shape: Shape
+) -> Iterator[tuple[str, str, list[Integers] | None]]:
+    """A source's file and path, and where it goes. Names with %b have a source for each block."""
     names = settings.get_virtual_filename(at), settings.get_virtual_dsetname(at)
     space = settings.get_virtual_vspace(at)
     targets = [_positions(space, shape)]
@@ -84,10 +92,7 @@ def _mappings(
         targets = [[*whole[:axis], block, *whole[axis + 1 :]] for block in blocks if len(block)]
     for block, target in enumerate(targets):
         name, path = ("%".join(p.replace("%b", str(block)) for p in n.split("%%")) for n in names)
-        found = files.follow_into(file, name, path.encode())
-        if found is None or not isinstance(found[1], h5d.DatasetID):
-            raise UnreferenceableError(f"its source {path} in {name} is missing")
-        yield found, settings.get_virtual_srcspace(at), target
+        yield name, path, target
 
 
 def _positions(space: Identifier, shape: Shape) -> list[Integers] | None:

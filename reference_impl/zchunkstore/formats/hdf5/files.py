@@ -4,7 +4,9 @@ Links are followed here and never by HDF5, which would look for other files on t
 """
 
 import os
-from contextlib import ExitStack
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from h5py import h5f, h5fd, h5g, h5l, h5o, h5p, h5r
@@ -65,7 +67,7 @@ class Files:
 
     def __init__(self, source: SourceFile) -> None:
         self.resources = ExitStack()
-        self._open: dict[str, File] = {}
+        self._open: MutableMapping[str, File] = {}
         try:
             self.main = self.open(source)
         except BaseException:
@@ -74,6 +76,17 @@ class Files:
 
     def close(self) -> None:
         self.resources.close()
+
+    @contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Files that are opened in this block are closed at its end. There may be thousands."""
+        kept = self.resources, self._open
+        try:
+            with ExitStack() as self.resources:
+                self._open = ChainMap({}, self._open)
+                yield
+        finally:
+            self.resources, self._open = kept
 
     def open(self, source: SourceFile) -> File:
         if source.uri not in self._open:

@@ -12,7 +12,7 @@ from zchunkstore.formats.hdf5.structures import UNDEFINED, Blocks, UnexpectedErr
 _FRACTAL_HEADER = struct.Struct("<7xHB100xHQQH2xQH")
 _GLOBAL_OBJECT = struct.Struct("<H6xQ")
 _CHECKSUMMED = 2
-_LARGEST = 2**24
+_LARGEST = 2**26
 
 
 def fractal_heap(blocks: Blocks, header: int) -> tuple[bytes, int]:
@@ -22,17 +22,23 @@ def fractal_heap(blocks: Blocks, header: int) -> tuple[bytes, int]:
     offset_size = -(-bits // 8)
     prefix = 13 + offset_size
     sizes = [smallest << max(row - 1, 0) for row in range(max(rows, 1))]
-    if filters or not flags & _CHECKSUMMED or sizes[-1] > largest or sum(sizes) * width > _LARGEST:
+    if filters or not flags & _CHECKSUMMED or sum(sizes) * width > _LARGEST or width < 2:
         raise UnexpectedError
-    addresses = [root]
-    if rows:
-        table = blocks.checked(b"FHIB", [(root, prefix + 8 * rows * width)])[0]
-        addresses = list(struct.unpack_from(f"<{rows * width}Q", table, prefix))
-    pieces = [
-        _direct_block(blocks, address, sizes[at // width], prefix)
-        for at, address in enumerate(addresses)
-    ]
-    return b"".join(pieces), offset_size
+
+    def block(address: int, size: int, *, direct: bool) -> bytes:
+        if address == UNDEFINED:
+            return bytes(size)
+        if direct:
+            return _direct_block(blocks, address, size, prefix)
+        inner = sizes[: (size // (smallest * width)).bit_length()]
+        table = blocks.checked(b"FHIB", [(address, prefix + 8 * len(inner) * width)])[0]
+        children = struct.unpack_from(f"<{len(inner) * width}Q", table, prefix)
+        return b"".join(
+            block(child, inner[at // width], direct=inner[at // width] <= largest)
+            for at, child in enumerate(children)
+        )
+
+    return block(root, sum(sizes) * width if rows else smallest, direct=not rows), offset_size
 
 
 def _direct_block(blocks: Blocks, address: int, size: int, prefix: int) -> bytes:
