@@ -21,7 +21,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
     dtype = str(options.format_options.get("dtype", "float32"))
     if dtype not in ("float32", "float64"):
         raise InvalidArgumentError("GRIB's dtype is float32 or float64")
-    fields = [(field, *split(field)) for field in find_fields(file)]
+    fields = [(field, *split(field.headers)) for field in find_fields(file)]
     if not fields:
         raise MalformedSourceError("it holds no GRIB message")
     blanks = list({blank: None for _, blank, _ in fields})

@@ -52,7 +52,7 @@ def variables(entries: Sequence[Entry]) -> Iterator[list[Entry]]:
     for entry in entries:
         if (
             entry.cell.number is None
-            and entry.field.edition == 1
+            and entry.field.headers.edition == 1
             and entry.product.identity in numbered
         ):
             # Edition 1 may not tell member 0 from no member.
@@ -112,7 +112,7 @@ class Cubes:
             size=[entry.field.size for entry in entries],
         )
         split = next((entry.field for entry in entries if not entry.field.is_whole), None)
-        settings = {"grid": base64.b64encode(split.grid).decode()} if split else {}
+        settings = {"grid": base64.b64encode(split.headers.grid).decode()} if split else {}
         self.arrays[name] = chunked(
             lengths + self.grid.shape,
             self.dtype,

@@ -16,7 +16,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import chunked, codec, inline
-from zchunkstore.formats.grib.headers import Blank
+from zchunkstore.formats.grib.headers import Headers
 from zchunkstore.formats.grib.products import present
 
 with needs_extra("grib"):
@@ -55,7 +55,7 @@ class Grid:
     attributes: dict[str, Any]
 
 
-def grid_identity(blank: Blank) -> bytes:
+def grid_identity(blank: Headers) -> bytes:
     """Equal for fields on one grid."""
     if blank.edition == 2:
         return blank.grid
@@ -69,7 +69,7 @@ def grid_identity(blank: Blank) -> bytes:
 
 
 @lru_cache(256)
-def grid_of(blank: Blank) -> Grid:
+def grid_of(blank: Headers) -> Grid:
     with handle_of(blank.message()) as handle:
         kind, keys = eccodes.codes_get_string(handle, "gridType"), present(handle, _KEYS)
         if kind == "sh" and blank.edition == 1:
@@ -119,7 +119,7 @@ def _longitudes(keys: dict[str, Any]) -> Values:
     return values
 
 
-def _can_locate(blank: Blank, kind: str, scanning: int) -> bool:
+def _can_locate(blank: Headers, kind: str, scanning: int) -> bool:
     if kind not in _FIXED_SCANNING:
         return kind in _LOCATED
     if scanning & (_WESTWARD | _NORTHWARD | _BY_COLUMN) != _NORTHWARD:
@@ -139,7 +139,7 @@ def _can_locate(blank: Blank, kind: str, scanning: int) -> bool:
 
 
 def _computed(
-    name: str, blank: Blank, shape: Shape, dims: tuple[str, ...], alternating: bool
+    name: str, blank: Headers, shape: Shape, dims: tuple[str, ...], alternating: bool
 ) -> VirtualArray:
     """A coordinate whose one chunk is a message with the grid and no values."""
     message = blank.message()

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from zchunkstore.arrays.format_codecs.grib import END, edition2, signed
-from zchunkstore.formats.grib.messages import Field
 
 _UNIT_SECONDS = {0: 60, 1: 3600, 2: 86400, 10: 10800, 11: 21600, 12: 43200}
 _UNITS = {1: _UNIT_SECONDS | {13: 900, 14: 1800, 254: 1}, 2: _UNIT_SECONDS | {13: 1}}
@@ -23,8 +22,8 @@ _INTERVAL_END = {8: 34, 9: 47, 10: 35, 11: 37, 12: 36, 13: 68, 14: 64}
 _SOME_TIME = struct.pack(">H5B", 2000, 1, 1, 0, 0, 0)
 
 
-class Blank(NamedTuple):
-    """The headers of a message, with no place of its own."""
+class Headers(NamedTuple):
+    """The sections that describe a field. They are a blank once its place is taken out."""
 
     edition: int
     discipline: int
@@ -51,11 +50,11 @@ class Place(NamedTuple):
     member: int | None
 
 
-def split(field: Field) -> tuple[Blank, Place]:
+def split(field: Headers) -> tuple[Headers, Place]:
     return _edition1(field) if field.edition == 1 else _edition2(field)
 
 
-def _edition1(field: Field) -> tuple[Blank, Place]:
+def _edition1(field: Headers) -> tuple[Headers, Place]:
     octets = bytearray(field.product)
     time = _seconds((octets[24] - 1) * 100 + octets[12], *octets[13:17], 0)
     octets[12:17], octets[24], octets[26:28] = b"\1\1\1\0\0", 21, b"\0\0"
@@ -68,10 +67,10 @@ def _edition1(field: Field) -> tuple[Blank, Place]:
         level, octets[10:12] = float(int.from_bytes(octets[10:12])), b"\0\1"
     if octets[4] == _ECMWF and len(octets) > 50 and octets[40] in (1, 36):
         member, octets[49] = octets[49], 0
-    return Blank(1, 0, b"", b"", field.grid, bytes(octets)), Place(time, step, level, member)
+    return Headers(1, 0, b"", b"", field.grid, bytes(octets)), Place(time, step, level, member)
 
 
-def _edition2(field: Field) -> tuple[Blank, Place]:
+def _edition2(field: Headers) -> tuple[Headers, Place]:
     origin, octets = field.identification, bytearray(field.product)
     time = _seconds(*struct.unpack_from(">H5B", origin, 12))
     step, level, member = 0, None, None
@@ -94,7 +93,7 @@ def _edition2(field: Field) -> tuple[Blank, Place]:
     # Other centres' local sections hold such things as the time of writing.
     local = field.local if int.from_bytes(origin[5:7]) == _ECMWF else b""
     origin = origin[:12] + _SOME_TIME + origin[19:]
-    blank = Blank(2, field.discipline, origin, local, field.grid, bytes(octets))
+    blank = Headers(2, field.discipline, origin, local, field.grid, bytes(octets))
     return blank, Place(time, step, level, member)
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from zchunkstore.arrays.format_codecs.grib import BITMAP_AS_BEFORE, BITMAP_FOLLOWS, END
 from zchunkstore.core.errors import MalformedSourceError, ZChunkStoreError
+from zchunkstore.formats.grib.headers import Headers
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.sources.threads import run_all
 
@@ -27,12 +28,7 @@ class Field(NamedTuple):
     size: int
     """A whole message, or in one of several fields, the sections that this field needs."""
     is_whole: bool
-    edition: int
-    discipline: int
-    identification: bytes
-    local: bytes
-    grid: bytes
-    product: bytes
+    headers: Headers
 
 
 Message = tuple[int, list[Field]]
@@ -101,7 +97,7 @@ def _edition1(read: Read, at: int, head: bytes) -> Message:
         position += int.from_bytes(read(position, 3)) if product[7] & 0x40 else 0
         if (excess := int.from_bytes(read(position, 3))) < _LARGE_UNIT:
             size = (size - _LARGE) * _LARGE_UNIT - excess + len(END)
-    return size, [Field(at, size, True, 1, 0, b"", b"", grid, product)]
+    return size, [Field(at, size, True, Headers(1, 0, b"", b"", grid, product))]
 
 
 def _edition2(read: Read, at: int, head: bytes) -> Message:
@@ -122,11 +118,11 @@ def _edition2(read: Read, at: int, head: bytes) -> Message:
             start = with_bitmap
         position += length
         if number == 7:
-            sections = latest[1], latest[2], latest[3], latest[4]
-            fields.append(Field(start, position - start, False, 2, head[6], *sections))
+            headers = Headers(2, head[6], latest[1], latest[2], latest[3], latest[4])
+            fields.append(Field(start, position - start, False, headers))
     if number != 7:
         raise _damaged(at, "has no data section")
-    return size, fields if len(fields) > 1 else [Field(at, size, True, *fields[0][3:])]
+    return size, fields if len(fields) > 1 else [Field(at, size, True, fields[0].headers)]
 
 
 def _listed_messages(file: SourceFile) -> dict[int, Message]:

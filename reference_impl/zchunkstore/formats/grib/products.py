@@ -8,7 +8,7 @@ from typing import Any
 
 from zchunkstore.arrays.format_codecs.grib import handle_of
 from zchunkstore.core.errors import needs_extra
-from zchunkstore.formats.grib.headers import Blank
+from zchunkstore.formats.grib.headers import Headers
 
 with needs_extra("grib"):
     import eccodes
@@ -67,7 +67,7 @@ def present(handle: Any, keys: Iterable[str], kind: type | None = None) -> dict[
 
 
 @lru_cache(4096)
-def describe(blank: Blank) -> Product:
+def describe(blank: Headers) -> Product:
     with handle_of(blank.message()) as handle:
         codes = present(handle, _CODES[blank.edition], int)
         words = present(handle, ("shortName", "cfVarName", "name", "units", "cfName"), str)
