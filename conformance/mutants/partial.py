@@ -17,7 +17,7 @@ MUTANTS = [
         "PAR-002",
         "every run is merged with the next",
         "arrays/runs.py",
-        "reach > (length + gap) * (len(axis) - 1)",
+        "reach > (length + max(gap, min(2 * length, _WIDEST_GAP))) * (len(axis) - 1)",
         "False",
     ),
     Mutant(

@@ -21,7 +21,7 @@ from zchunkstore.sources.threads import CORES, run_all
 
 _BATCH = 2**20
 """About this much is decoded at once: enough to hide Python's overhead, yet still in cache."""
-_STACKED_UP_TO = 64 * 2**10
+_STACKED_UP_TO = 160 * 2**10
 """Joining larger chunks costs more than the calls that it saves."""
 _WORTH_GROUPING = 64
 """Fewer chunks are pasted sooner one by one than they are sorted by what is taken from them."""

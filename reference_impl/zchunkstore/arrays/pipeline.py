@@ -201,7 +201,8 @@ class Pipeline:
         """Put a box of one chunk into `out`. Unless it is `sparse`, compressors decode it all."""
         if self.stored_size not in (None, stored.size):
             raise CorruptChunkError(f"it has {stored.size} bytes, not {self.stored_size}")
-        if self.steps and self._elements and not sparse and self.nbytes <= SMALL_CHUNK:
+        whole = not sparse if self.steps else isinstance(stored, InMemory)
+        if whole and self._elements and self.nbytes <= SMALL_CHUNK:
             part = None if out.size == self.size else box
             out[...] = self.decode_many([stored.whole()], part)[0, ...]
             return

@@ -9,6 +9,9 @@ from zchunkstore.arrays.selection import Box, outer_sum, positions
 from zchunkstore.core.ranges import Buffer, Integers, Values
 from zchunkstore.dataset.datatypes import DType
 
+_WIDEST_GAP = 32 * 2**10
+"""Long runs take in wider gaps, up to this, since reading them apart means joining them."""
+
 
 class Runs:
     """One run of `length` bytes for each combination of the box's first `leading` axes.
@@ -22,7 +25,7 @@ class Runs:
         while leading:
             axis, stride = box[leading - 1], strides[leading - 1]
             reach = int(axis[-1] - axis[0]) * stride
-            if reach > (length + gap) * (len(axis) - 1):
+            if reach > (length + max(gap, min(2 * length, _WIDEST_GAP))) * (len(axis) - 1):
                 break
             leading, length, first = leading - 1, length + reach, first + int(axis[0]) * stride
         self.leading, self.length = leading, length

@@ -171,6 +171,7 @@ def parse_part(
     if "conversion" in entry:
         known = {"data_type", "missing", "scale", "offset"}
         members(entry["conversion"], f"{path}.conversion", set(), known)
+        typed(entry["conversion"].get("missing", []), list, f"{path}.conversion.missing")
     chunks = table(entry, path, tuple(map(add, start, shape)), chunk_shape)
     return Part(origin, shape, chunk_shape, chunks, start, *map(entry.get, _ENCODING))
 

@@ -82,10 +82,12 @@ class ChunkTable:
         return np.stack(np.unravel_index(self.columns[0], self.grid), axis=1)
 
     def select(self, numbers: Integers) -> "ChunkTable":
-        if not len(self):
-            return self
-        rows = np.minimum(self.columns[0].searchsorted(numbers), len(self) - 1)
-        rows = rows[self.columns[0, rows] == numbers]
+        present = self.columns[0]
+        if len(numbers) and numbers.item(-1) - numbers.item(0) < len(numbers):
+            low, high = present.searchsorted((numbers.item(0), numbers.item(-1) + 1)).tolist()
+            return ChunkTable(self.grid, self.sources, self.columns[:, low:high])
+        rows = present.searchsorted(numbers)
+        rows = rows[present.take(rows, mode="clip") == numbers] if len(self) else rows[:0]
         return ChunkTable(self.grid, self.sources, self.columns[:, rows])
 
     def load(self) -> "ChunkTable":

@@ -120,7 +120,7 @@ class PackedChunks:
         self.depth, offset, size, checksum = (
             integer(packed[name], f"packed.{name}") for name in ("depth", "offset", "size", "crc32")
         )
-        if self.depth > MAX_DEPTH or not isinstance(packed["uri"], str):
+        if self.depth > MAX_DEPTH or not isinstance(packed["uri"], str) or not packed["uri"]:
             raise InvalidManifestError(f"packed needs a uri, and a depth of {MAX_DEPTH} at most")
         self.fetcher, self.grid, self.sources = fetcher, grid, sources
         self.uri = resolve(base, packed["uri"])

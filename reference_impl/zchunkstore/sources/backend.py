@@ -39,7 +39,7 @@ class Medium:
     remote: bool
 
 
-DISK = Medium(gap=16 * 2**10, largest_request=2**20, in_flight=CORES, remote=False)
+DISK = Medium(gap=8 * 2**10, largest_request=2**20, in_flight=CORES, remote=False)
 NETWORK = Medium(gap=64 * 2**10, largest_request=4 * 2**20, in_flight=64, remote=True)
 
 

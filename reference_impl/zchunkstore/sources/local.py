@@ -4,10 +4,9 @@ import os
 import shutil
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
 from zchunkstore.core.errors import (
@@ -29,7 +28,6 @@ from zchunkstore.sources.backend import (
 )
 
 Location = str | os.PathLike[str]
-Result = TypeVar("Result")
 
 # Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
 _FOR_READING = os.O_RDONLY | os.O_NONBLOCK
@@ -74,8 +72,9 @@ def seen(status: os.stat_result) -> Seen:
     return status.st_size, {"mtime": str(status.st_mtime_ns), "ctime": str(status.st_ctime_ns)}
 
 
-def _unavailable(path: str, error: OSError | ValueError) -> SourceUnavailableError:
-    return SourceUnavailableError(f"cannot read {path}: {getattr(error, 'strerror', error)}")
+def _unavailable(uri: str, error: OSError | ValueError) -> SourceUnavailableError:
+    cause = getattr(error, "strerror", error)
+    return SourceUnavailableError(f"cannot read {local_path(uri)}: {cause}")
 
 
 @contextmanager
@@ -86,40 +85,23 @@ def writing(path: str) -> Iterator[None]:
         raise WriteFailedError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _fill(descriptor: int, offset: int, out: memoryview) -> int:
-    """One system call returns 2 GiB at most."""
-    done = 0
-    while done < len(out) and (count := os.preadv(descriptor, [out[done:]], offset + done)):
-        done += count
-    return done
+def _read(descriptor: int, size: int, offset: int) -> bytes:
+    """Fewer bytes only at the end of the file. Memory is taken only for bytes that exist."""
+    if size >= _LARGE_READ:
+        size = max(min(size, os.fstat(descriptor).st_size - offset), 0)
+    data = os.pread(descriptor, size, offset)
+    # One system call returns 2 GiB at most.
+    while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
+        data += more
+    return data
 
 
-def _read_large(descriptor: int, size: int, offset: int) -> Buffer:
-    """Memory is taken only for bytes that exist."""
-    if offset + size > os.fstat(descriptor).st_size:
-        return b""
-    data = memoryview(bytearray(size))
-    return data[: _fill(descriptor, offset, data)]
-
-
-def _reading(uri: str, read: Callable[[int], Result]) -> tuple[Result, Seen]:
-    try:
-        descriptor = os.open(local_path(uri), _FOR_READING)
-        try:
-            result = read(descriptor)
-            # Stamped after reading, so that a write during the read shows.
-            status = os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
-    except ABSENT as error:
-        raise missing(uri) from error
-    except (OSError, ValueError) as error:
-        raise _unavailable(local_path(uri), error) from error
+def _regular(uri: str, status: os.stat_result) -> os.stat_result:
     if stat.S_ISDIR(status.st_mode):
-        raise missing(uri)
+        raise IsADirectoryError
     if not stat.S_ISREG(status.st_mode):
         raise SourceUnavailableError(f"{local_path(uri)} is not a regular file")
-    return result, seen(status)
+    return status
 
 
 class LocalBackend:
@@ -129,38 +111,44 @@ class LocalBackend:
         except ABSENT:
             return None
         except (OSError, ValueError) as error:
-            raise _unavailable(local_path(uri), error) from error
+            raise _unavailable(uri, error) from error
         return Source(uri, *seen(status)) if stat.S_ISREG(status.st_mode) else None
 
     def read(
         self, uri: str, ranges: Sequence[Range], size: int | None = None
     ) -> tuple[list[Buffer], list[Seen]]:
-        def read_all(descriptor: int) -> list[Buffer]:
-            pieces: list[Buffer] = []
-            for offset, length in ranges:
-                read = os.pread if length < _LARGE_READ else _read_large
-                if len(piece := read(descriptor, length, offset)) != length:
-                    raise too_short(uri)
-                pieces.append(piece)
-            return pieces
-
-        pieces, found = _reading(uri, read_all)
-        return pieces, [found]
+        try:
+            descriptor = os.open(local_path(uri), _FOR_READING)
+            try:
+                pieces: list[Buffer] = [
+                    _read(descriptor, length, offset) for offset, length in ranges
+                ]
+                # Stamped after reading, so that a write during the read shows.
+                status = _regular(uri, os.fstat(descriptor))
+            finally:
+                os.close(descriptor)
+        except ABSENT as error:
+            raise missing(uri) from error
+        except (OSError, ValueError) as error:
+            raise _unavailable(uri, error) from error
+        if sum(map(len, pieces)) != sum([length for _, length in ranges]):
+            raise too_short(uri)
+        return pieces, [seen(status)]
 
     def get(self, uri: str, limit: int) -> bytes | None:
-        path = local_path(uri)
         try:
-            with open(path, "rb", 0, opener=lambda name, _: os.open(name, _FOR_READING)) as file:
-                status = os.fstat(file.fileno())
-                if not stat.S_ISREG(status.st_mode):
-                    raise SourceUnavailableError(f"{path} is not a regular file")
-                if status.st_size > limit:
-                    raise LimitExceededError(f"{path} is larger than {limit} bytes")
-                return file.readall()
+            descriptor = os.open(local_path(uri), _FOR_READING)
+            try:
+                size = _regular(uri, os.fstat(descriptor)).st_size
+                if size > limit:
+                    raise LimitExceededError(f"{local_path(uri)} is larger than {limit} bytes")
+                return _read(descriptor, size, 0)
+            finally:
+                os.close(descriptor)
         except ABSENT:
             return None
         except (OSError, ValueError) as error:
-            raise _unavailable(path, error) from error
+            raise _unavailable(uri, error) from error
 
     def names(self, uri: str) -> list[str] | None:
         try:
@@ -169,18 +157,21 @@ class LocalBackend:
         except ABSENT:
             return []
         except (OSError, ValueError) as error:
-            raise _unavailable(local_path(uri), error) from error
+            raise _unavailable(uri, error) from error
 
     def put(self, uri: str, data: Buffer) -> None:
-        path = Path(local_path(uri))
-        draft = path.with_name(f".draft-{os.urandom(8).hex()}")
-        with writing(str(path)):
-            path.parent.mkdir(parents=True, exist_ok=True)
+        path = local_path(uri)
+        folder = os.path.dirname(path)
+        draft = f"{folder}/.draft-{os.urandom(8).hex()}"
+        with writing(path):
+            if not os.path.isdir(folder):
+                os.makedirs(folder, exist_ok=True)
             try:
-                draft.write_bytes(data)
-                draft.replace(path)
+                with open(draft, "wb") as file:
+                    file.write(data)
+                os.replace(draft, path)
             except OSError:
-                draft.unlink(missing_ok=True)
+                Path(draft).unlink(missing_ok=True)
                 raise
 
     def delete(self, uri: str) -> None:

@@ -60,14 +60,14 @@ class Stored(ABC):
         """The bytes of runs of one length, at increasing offsets, one after the other."""
         if len(starts) == 1:
             return np.frombuffer(self.read([(int(starts[0]), length)])[0], np.uint8)
-        if length >= max(self.medium.gap, DISK.gap):
-            runs_read = self.read_merged(_ranges(starts, starts + length))
-            return np.frombuffer(b"".join(runs_read), np.uint8)
         first, lows, highs = coalesce(
             starts, starts + length, self.medium.gap, self.medium.largest_request
         )
         if len(first) == len(starts):
             return np.frombuffer(b"".join(self.read(_ranges(lows, highs))), np.uint8)
+        if length >= max(self.medium.gap, DISK.gap):
+            runs_read = self.read_merged(_ranges(starts, starts + length))
+            return np.frombuffer(b"".join(runs_read), np.uint8)
         first = np.append(first, len(starts))
         ends = np.cumsum(highs - lows)
         in_joined = starts + np.repeat(ends - highs, np.diff(first))
