@@ -137,8 +137,8 @@ class Batches:
             self.supplier.get(self.sources[at].uri, limit) for at in self.source[rows].tolist()
         ]
         present = np.array([data is not None for data in files])
-        for cell in self.cells[rows[~present]].tolist():
-            self.layer.fill(self.placement.destination(cell))
+        for hole, _ in () if present.all() else self.placement.shares(self.cells[rows[~present]]):
+            self.layer.fill(hole)
         if present.any():
             self._paste(rows[present], [data for data in files if data is not None])
 
@@ -152,8 +152,8 @@ class Batches:
             raise
 
     def _paste_each(self, rows: Integers, chunks: Sequence[Buffer]) -> None:
-        for row, cell, chunk in zip(rows.tolist(), self.cells[rows].tolist(), chunks, strict=True):
-            out, box = self.placement.share(cell)
+        shares = self.placement.shares(self.cells[rows])
+        for row, (out, box), chunk in zip(rows.tolist(), shares, chunks, strict=True):
             try:
                 self.layer.decode_into(InMemory(chunk), box, out, sparse=False)
             except Exception as error:
@@ -167,9 +167,7 @@ class Batches:
             return placement.paste(cells, converted(stack))
         stack = self.pipeline.decode_many(chunks)
         if len(cells) < _WORTH_GROUPING:
-            for at, cell in enumerate(cells.tolist()):
-                out, box = placement.share(cell)
-                values = stack[at, ...]
+            for (out, box), values in zip(placement.shares(cells), stack, strict=True):
                 out[...] = converted(values if values.shape == out.shape else take(values, box))
         else:
             for group, box in placement.alike(cells):

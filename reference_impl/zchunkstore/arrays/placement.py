@@ -16,12 +16,14 @@ from zchunkstore.dataset.datatypes import is_machine_learning
 _ONE_BY_ONE = 8
 
 
-class _Cut:
-    """One axis of a box, cut at the chunk boundaries."""
+class _Cut(dict[int, tuple[slice, Axis]]):
+    """One axis of a box, cut at the chunk boundaries.
+
+    Item k is what the kth chunk holds: a slice of the axis, and the positions in the chunk.
+    """
 
     def __init__(self, axis: Axis, length: int) -> None:
         self.axis, self.length = axis, length
-        self._shares: dict[int, tuple[slice, Axis]] = {}
         first, last = int(axis[0]) // length, int(axis[-1]) // length
         self.chunks: Integers
         self.bounds: Integers
@@ -51,28 +53,26 @@ class _Cut:
         patterns = ((axis.start + low * axis.step) % self.length << 32) + self.bounds[1:] - low
         return None if (patterns == patterns[0]).all() else patterns
 
-    def share(self, index: int) -> tuple[slice, Axis]:
-        """What one of the chunks holds: a slice of the axis, and the positions in the chunk."""
-        if (known := self._shares.get(index)) is None:
-            outer = slice(self.bounds.item(index), self.bounds.item(index + 1))
-            inner = shifted(self.axis[outer], -self.chunks.item(index) * self.length)
-            known = self._shares[index] = outer, inner
-        return known
+    def __missing__(self, index: int) -> tuple[slice, Axis]:
+        outer = slice(self.bounds.item(index), self.bounds.item(index + 1))
+        self[index] = outer, shifted(self.axis[outer], -self.chunks.item(index) * self.length)
+        return self[index]
 
 
 class Placement:
-    """The chunks that a box touches are its cells, numbered in C order."""
+    """The chunks that a box touches are its cells, numbered in C order. It has dimensions."""
 
     def __init__(self, box: Box, chunk_shape: Shape, grid: Shape, out: Values) -> None:
         self.out = out
         self.cuts = [_Cut(axis, length) for axis, length in zip(box, chunk_shape, strict=True)]
+        self._grid = [len(cut.chunks) for cut in self.cuts]
         self.numbers = outer_sum(
             [cut.chunks * math.prod(grid[at + 1 :]) for at, cut in enumerate(self.cuts)]
         )
         """The chunk number of each cell."""
 
     def _coordinates(self, cells: Any) -> tuple[Any, ...]:
-        return np.unravel_index(cells, [len(cut.chunks) for cut in self.cuts]) if self.cuts else ()
+        return np.unravel_index(cells, self._grid)
 
     def counts(self, cells: Integers) -> Integers:
         """How many elements the box takes from each of these cells."""
@@ -81,22 +81,17 @@ class Placement:
             counts *= cut.bounds[along + 1] - cut.bounds[along]
         return counts
 
-    def share(self, cell: int) -> tuple[Values, Box]:
-        """Where a cell's values go, and what the box takes from it in the chunk's coordinates."""
-        slices: list[Any] = [...]
-        box = []
-        for cut in reversed(self.cuts):
-            cell, index = divmod(cell, len(cut.chunks))
-            outer, inner = cut.share(index)
-            slices.append(outer)
-            box.append(inner)
-        return self.out[tuple(slices[::-1])], box[::-1]
-
-    def destination(self, cell: int) -> Values:
-        return self.share(cell)[0]
+    def shares(self, cells: Integers) -> Iterator[tuple[Values, Box]]:
+        """Where each cell's values go, and what the box takes from it, in its own coordinates."""
+        along = zip(self.cuts, self._coordinates(cells), strict=True)
+        for axes in zip(*(map(cut.__getitem__, at.tolist()) for cut, at in along), strict=True):
+            slices, box = zip(*axes, strict=True)
+            yield self.out[slices], box
 
     def inner(self, cell: int) -> Box:
-        return self.share(cell)[1]
+        """What the box takes from a cell."""
+        along = zip(self.cuts, self._coordinates(cell), strict=True)
+        return [cut[int(at)][1] for cut, at in along]
 
     @property
     def is_uniform(self) -> bool:
@@ -119,8 +114,8 @@ class Placement:
         """Put values from cells that are alike in their places."""
         dtype = self.out.dtype
         if len(cells) < _ONE_BY_ONE or dtype.kind not in "biufc" or is_machine_learning(dtype):
-            for at, cell in enumerate(cells.tolist()):
-                self.destination(cell)[...] = stack[at, ...]
+            for (out, _), values in zip(self.shares(cells), stack, strict=True):
+                out[...] = values
             return
         shape = stack.shape[1:]
         corners = [total - length + 1 for total, length in zip(self.out.shape, shape, strict=True)]

@@ -48,8 +48,9 @@ def _plan_several(supplier: Supplier, layer: Layer, box: Box, out: Values) -> li
     if absent * _CHEAPER_TO_FILL > out.nbytes:
         layer.fill(out)
     elif absent:
-        for cell in np.flatnonzero(~np.isin(placement.numbers, table.columns[0])).tolist():
-            layer.fill(placement.destination(cell))
+        cells = np.flatnonzero(~np.isin(placement.numbers, table.columns[0]))
+        for hole, _ in placement.shares(cells):
+            layer.fill(hole)
     return list(_Sorting(supplier, layer, placement, table).tasks()) if len(table) else []
 
 
@@ -74,7 +75,8 @@ class _Sorting:
                 yield from self._by_runs(elements, rows[in_runs])
                 rows = rows[~in_runs]
             alone |= sparse
-        yield from self._alone(rows[alone[rows]])
+        if alone.any():
+            yield from self._alone(rows[alone[rows]])
         if len(rows := rows[~alone[rows]]):
             batches = Batches(self.supplier, self.layer, self.placement, self.table, self.cells)
             yield from batches.tasks(rows)
@@ -89,8 +91,7 @@ class _Sorting:
 
     def _alone(self, rows: Integers) -> Iterator[Task]:
         columns = self.table.columns[:, rows].T.tolist()
-        for cell, row in zip(self.cells[rows].tolist(), columns, strict=True):
-            out, box = self.placement.share(cell)
+        for row, (out, box) in zip(columns, self.placement.shares(self.cells[rows]), strict=True):
             yield self.layer.chunk_task(self.supplier, self.table.sources[row[1]], row, box, out)
 
     def _by_runs(self, elements: Elements, rows: Integers) -> Iterator[Task]:

@@ -23,9 +23,8 @@ class Task(NamedTuple):
 def run_tasks(tasks: Sequence[Task]) -> None:
     if len(tasks) == 1:
         return call_recording(tasks[0].run)
-    largest = max([task.memory for task in tasks], default=0)
-    media = [task.medium for task in tasks if largest > SHARED_ABOVE or task.medium.remote]
-    in_flight = max([medium.in_flight for medium in media], default=1)
-    run_all(
-        call_recording, [task.run for task in tasks], min(in_flight, _MEMORY // max(largest, 1))
-    )
+    memory = [task.memory for task in tasks]
+    heavy = sum(memory) > SHARED_ABOVE * len(tasks)
+    in_flight = [task.medium.in_flight for task in tasks if heavy or task.medium.remote]
+    workers = min(max(in_flight, default=1), _MEMORY // max([1, *memory]))
+    run_all(call_recording, [task.run for task in tasks], workers)

@@ -4,8 +4,9 @@ import base64
 import math
 import struct
 import threading
+from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, repeat
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from zchunkstore.core.errors import CorruptChunkError, LimitExceededError, needs
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.limits import MAX_DECODED_BYTES
-from zchunkstore.core.ranges import Buffer, Values
+from zchunkstore.core.ranges import Buffer, Integers, Values
 from zchunkstore.sources.deflate import inflate
 from zchunkstore.sources.stored import InMemory, Stored
 
@@ -37,6 +38,7 @@ TILE = np.dtype(
 """An entry of `tiles`. `scale` and `blank` are NaN where there is none."""
 COMPRESSED, GZIPPED, UNCOMPRESSED = range(3)
 _RANDOMS = 10_000
+_PIXELS_AT_ONCE = 2**16
 _EXACT_ZERO = -2147483646
 _HCOMPRESS = threading.Lock()
 """CFITSIO's decoder keeps its place in globals, and astropy runs it without the GIL."""
@@ -71,56 +73,51 @@ class Tiles(ArrayCodec):
             return super().decode_part(stored, box)
         out = np.empty(box_shape(box), self.spec.dtype)
         placement = Placement(box, self.step, self.grid, out)
-        tiles = self.tiles[placement.numbers].tolist()
-        if any(min(tile[:2]) < 0 or sum(tile[:2]) > stored.size for tile in tiles):
+        tiles = self.tiles[placement.numbers]
+        offsets, sizes = tiles["offset"], tiles["size"]
+        if ((offsets < 0) | (sizes < 0) | (sizes > stored.size - offsets)).any():
             raise CorruptChunkError("a tile lies outside it")
-        pieces = stored.read_merged([tile[:2] for tile in tiles])
-        corners = np.transpose(np.unravel_index(placement.numbers, self.grid)) * self.step
-        shapes = np.minimum(self.step, self.spec.shape - corners).tolist()
-        whole = out.shape == self.spec.shape
-        for cell, (number, corner) in enumerate(
-            zip(placement.numbers.tolist(), corners.tolist(), strict=True)
-        ):
-            shape = shapes[cell]
-            values = self._tile(pieces[cell], number, math.prod(shape), *tiles[cell][2:])
-            if whole:
-                out[tuple(slice(at, at + n) for at, n in zip(corner, shape, strict=True))] = (
-                    values.reshape(shape)
-                )
-            else:
-                placement.destination(cell)[...] = take(
-                    values.reshape(shape), placement.inner(cell)
-                )
+        pieces = stored.read_merged(tiles[["offset", "size"]].tolist())
+        for shape, cells in self._batches(placement.numbers, tiles):
+            data = [pieces[cell] for cell in cells.tolist()]
+            values = self._stack(data, placement.numbers[cells], tiles[cells], math.prod(shape))
+            for group, inner in placement.alike(cells):
+                placement.paste(cells[group], take(values.reshape(-1, *shape)[group], inner))
         return out
 
-    def _tile(
-        self,
-        data: Buffer,
-        number: int,
-        size: int,
-        scale: float,
-        zero: float,
-        blank: float,
-        storage: int,
-    ) -> Values:
-        if storage != COMPRESSED:
-            return self._unpacked(
-                data, size, "GZIP_1" if storage == GZIPPED else "NOCOMPRESS", False
-            )
-        stored = self._unpacked(data, size, self.algorithm, not math.isnan(scale))
-        values = stored if math.isnan(scale) else self._restored(stored, number, scale, zero)
-        if math.isnan(blank):
-            return values
-        missing = np.nan if self.spec.dtype.kind == "f" else self.configuration.get("blank", blank)
-        return np.where(stored == int(blank), missing, values)
+    def _batches(self, numbers: Integers, tiles: Values) -> Iterator[tuple[Shape, Integers]]:
+        """Runs of tiles that have one shape and are stored in one way, as places in `tiles`."""
+        corners = np.transpose(np.unravel_index(numbers, self.grid)) * self.step
+        shapes = np.minimum(self.step, self.spec.shape - corners)
+        kinds = np.column_stack([shapes, tiles["storage"], np.isnan(tiles["scale"])])
+        changes = np.flatnonzero(np.diff(kinds, axis=0).any(axis=1)) + 1
+        most = max(_PIXELS_AT_ONCE // math.prod(self.step), 1)
+        for low, high in pairwise([0, *changes.tolist(), len(tiles)]):
+            for at in range(low, high, most):
+                yield tuple(shapes[low].tolist()), np.arange(at, min(at + most, high))
 
-    def _restored(self, stored: Values, number: int, scale: float, zero: float) -> Values:
+    def _stack(self, data: list[Buffer], numbers: Integers, tiles: Values, size: int) -> Values:
+        """A row of values for each tile."""
+        if (storage := tiles["storage"][0]) != COMPRESSED:
+            algorithm = "GZIP_1" if storage == GZIPPED else "NOCOMPRESS"
+            return np.array([self._unpacked(tile, size, algorithm, False) for tile in data])
+        quantized = not math.isnan(tiles["scale"][0])
+        stored = np.array([self._unpacked(tile, size, self.algorithm, quantized) for tile in data])
+        values = self._restored(stored, numbers, tiles) if quantized else stored
+        blanks = tiles["blank"][:, None]
+        if np.isnan(blanks).all():
+            return values
+        missing = np.nan if self.spec.dtype.kind == "f" else self.configuration.get("blank", blanks)
+        return np.where(stored == np.trunc(blanks), missing, values)
+
+    def _restored(self, stored: Values, numbers: Integers, tiles: Values) -> Values:
         values: Values = stored.astype(np.float64)
         if self.dither:
-            values -= _dither(self.configuration["seed"] + number, len(stored))
+            seeds = (self.configuration["seed"] + number for number in numbers.tolist())
+            values -= np.array([_dither(seed, stored.shape[1]) for seed in seeds])
             values += 0.5
-        values *= scale
-        values += zero
+        values *= tiles["scale"][:, None]
+        values += tiles["zero"][:, None]
         if self.dither == 2:
             values[stored == _EXACT_ZERO] = 0
         return values
@@ -195,10 +192,17 @@ def _randoms() -> Values:
     return np.array([seed / modulus for seed in seeds], np.float32).astype(np.float64)
 
 
+@cache
+def _starts() -> list[int]:
+    """Where in the sequence each seed starts."""
+    starts: list[int] = (_randoms().astype(np.float32) * np.float32(500)).astype(int).tolist()
+    return starts
+
+
 def _dither(seed: int, size: int) -> Values:
     randoms, runs = _randoms(), []
     while size > 0:
-        first = int(np.float32(randoms[(seed - 1) % _RANDOMS]) * np.float32(500))
+        first = _starts()[(seed - 1) % _RANDOMS]
         runs.append(randoms[first : first + size])
         seed, size = seed + 1, size - len(runs[-1])
     return runs[0] if len(runs) == 1 else np.concatenate(runs)
