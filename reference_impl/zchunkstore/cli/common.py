@@ -2,8 +2,11 @@
 
 import argparse
 import json
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from zchunkstore.core.progress import Progress
@@ -65,14 +68,21 @@ def open_options(arguments: argparse.Namespace) -> dict[str, Any]:
 @contextmanager
 def progress_bar(label: str, unit: str = "file") -> Iterator[Progress]:
     """A bar on standard error, which appears if the work takes more than a second."""
-    from tqdm import tqdm
+    shown_from, lock = time.monotonic() + 1, threading.Lock()
+    with ExitStack() as stack:
+        # Made late, since importing tqdm takes longer than many a command.
+        @cache
+        def bar() -> Any:
+            from tqdm import tqdm
 
-    with tqdm(
-        desc=label, unit=unit, unit_scale=unit == "B", delay=1, mininterval=0.5, leave=False
-    ) as bar:
+            return stack.enter_context(
+                tqdm(desc=label, unit=unit, unit_scale=unit == "B", mininterval=0.5, leave=False)
+            )
 
         def report(done: int, total: int) -> None:
-            bar.total = total
-            bar.update(done - bar.n)
+            with lock:
+                if time.monotonic() > shown_from:
+                    bar().total = total
+                    bar().update(done - bar().n)
 
         yield report

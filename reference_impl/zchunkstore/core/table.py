@@ -95,7 +95,8 @@ class ChunkTable:
 
     def used_sources(self) -> Integers:
         """The positions in `sources` that chunks point to."""
-        return np.flatnonzero(np.bincount(self.columns[1]))
+        used = self.columns[1]
+        return np.unique(used) if len(used) < len(self.sources) else np.bincount(used).nonzero()[0]
 
     def map_sources(self, change: Callable[[Source], Source]) -> "ChunkTable":
         """The same chunks, with each source in use changed and the others dropped."""
