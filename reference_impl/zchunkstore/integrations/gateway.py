@@ -3,25 +3,19 @@
 import asyncio
 import hashlib
 import logging
-import os
 import socket
 from collections.abc import Sequence
 from typing import Any
 
 from zchunkstore.core.errors import (
     InvalidNameError,
-    SourceNotAllowedError,
     ZChunkStoreError,
     needs_extra,
 )
 from zchunkstore.core.ranges import clamp
-from zchunkstore.core.uris import display, parent
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.keyspace.keys import DOCUMENTS, ZARR_CODECS, KeySpace, known_codec
-from zchunkstore.sources.backend import Backend
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.local import local_path, to_uri
-from zchunkstore.sources.policy import inside
 from zchunkstore.sources.stored import InMemory, Referenced, Stored
 from zchunkstore.sources.threads import submit
 
@@ -34,26 +28,6 @@ _PIECE = 8 * 2**20
 logger = logging.getLogger(__name__)
 
 
-class _Confined(Fetcher):
-    """Whoever wrote a manifest must not get to publish any file that this process can read."""
-
-    def __init__(self, fetcher: Fetcher) -> None:
-        super().__init__(fetcher.origin, fetcher.access)
-        policy = self.policy
-        self.prefixes = [parent(self.origin), *policy.allow, *(new for _, new in policy.mirrors)]
-        self.prefixes += [policy.source] if policy.source else []
-
-    def _route(self, uri: str, *, document: bool = False) -> tuple[Backend, str]:
-        storage, name = super()._route(uri, document=document)
-        real = to_uri(os.path.realpath(local_path(name))) if name.startswith("file:") else name
-        if not any(inside(prefix, real) for prefix in self.prefixes):
-            raise SourceNotAllowedError(
-                f"{display(real)} is not under the dataset's parent folder. "
-                f"To serve it, pass --allow {display(parent(real))}"
-            )
-        return storage, name
-
-
 def _name_for_any_client(codec: str) -> str | None:
     return codec if known_codec(codec) in ZARR_CODECS else None
 
@@ -64,7 +38,7 @@ class Gateway:
     def __init__(
         self, hierarchy: Hierarchy, origins: Sequence[str] = (), hosts: Sequence[str] = ()
     ) -> None:
-        hierarchy.fetcher = _Confined(hierarchy.fetcher)
+        hierarchy.fetcher = Fetcher(hierarchy.uri, hierarchy.fetcher.access, confined=True)
         self.keys = KeySpace(hierarchy, _name_for_any_client)
         self.origins, self.hosts = [origin.rstrip("/") for origin in origins], hosts
         self.application = web.Application()

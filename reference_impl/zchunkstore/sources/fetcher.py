@@ -49,11 +49,18 @@ class Fetcher(Supplier):
     `trusted` lifts the access policy, for locations that the user named or that were checked.
     """
 
-    def __init__(self, origin: str, access: Access | None = None, *, trusted: bool = False) -> None:
+    def __init__(
+        self,
+        origin: str,
+        access: Access | None = None,
+        *,
+        trusted: bool = False,
+        confined: bool = False,
+    ) -> None:
         self.origin = origin
         self.access = access or Access()
-        self.policy = Policy(origin, self.access, trusted)
-        self._direct = self.policy.trusted and not self.policy.mirrors
+        self.policy = Policy(origin, self.access, trusted, confined)
+        self._direct = self.policy.trusted and not self.policy.mirrors and not confined
         self._doubted: set[str] = set()
         self._pages: dict[tuple[int, str, int], Future[bytes]] = {}
 
@@ -62,7 +69,9 @@ class Fetcher(Supplier):
         state: dict[str, Any] = vars(self) | {"_pages": {}, "_doubted": set()}
         if path := disk_path(self.access.source):
             state["access"] = replace(self.access, source=path)
-            state["policy"] = Policy(self.origin, state["access"], self.policy.trusted)
+            state["policy"] = Policy(
+                self.origin, state["access"], self.policy.trusted, self.policy.confined
+            )
         return state
 
     def _route(self, uri: str, *, document: bool = False) -> tuple[Backend, str]:

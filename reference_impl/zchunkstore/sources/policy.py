@@ -8,8 +8,8 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from zchunkstore.core.errors import InvalidArgumentError, SourceNotAllowedError
-from zchunkstore.core.uris import display, join, public, split
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.core.uris import display, join, parent, public, split
+from zchunkstore.sources.local import Location, local_path, to_uri
 
 Options = Mapping[str, Any]
 
@@ -88,10 +88,15 @@ def prefix_pairs(mapping: Mapping[Any, Any]) -> list[tuple[str, str]]:
 
 
 class Policy:
-    """The rules for one dataset, or one file being indexed, at `origin`."""
+    """The rules for one dataset, or one file being indexed, at `origin`.
 
-    def __init__(self, origin: str, access: Access, trusted: bool = False) -> None:
-        self.origin = origin
+    A `confined` dataset is published, so its author must not get to name any file that we can read.
+    """
+
+    def __init__(
+        self, origin: str, access: Access, trusted: bool = False, confined: bool = False
+    ) -> None:
+        self.origin, self.confined = origin, confined
         self.trusted = trusted or origin.startswith(_ON_THIS_MACHINE)
         allow = [access.allow] if isinstance(access.allow, str) else access.allow or ()
         self.allow = [to_uri(prefix) for prefix in allow]
@@ -109,7 +114,19 @@ class Policy:
             if len(self._located) > _REMEMBERED:
                 self._located.clear()
             known = self._located[uri] = self._locate(uri)
+        if self.confined:
+            self._confine(known[0])
         return known
+
+    def _confine(self, uri: str) -> None:
+        """Links are followed anew each time, since they may change while a server runs."""
+        real = to_uri(os.path.realpath(local_path(uri))) if uri.startswith("file:") else uri
+        named = [*self.allow, *(new for _, new in self.mirrors), *filter(None, [self.source])]
+        if not any(inside(prefix, real) for prefix in (parent(self.origin), *named)):
+            raise SourceNotAllowedError(
+                f"{display(real)} is not under the dataset's parent folder. "
+                f"To serve it, pass --allow {display(parent(real))}"
+            )
 
     def _locate(self, uri: str) -> tuple[str, bool]:
         if self.source and _plain(uri) == _plain(self.source):
