@@ -321,3 +321,15 @@ def test_attributes_that_fill_a_heap_of_several_levels(tmp_path):
         file.create_dataset("v", data=[1]).attrs.update(expected)
     zcs.index(path, tmp_path / "a.zarr")
     np.testing.assert_equal(dict(zcs.open(tmp_path / "a.zarr")["v"].attrs), expected)
+
+
+def test_bitshuffle_blocks_that_compress_to_their_own_size(tmp_path):
+    """Among rows from quiet to noisy, some have such a block. It is compressed all the same."""
+    random = np.random.default_rng(0)
+    values = random.integers(0, 2 ** np.arange(20, 33).repeat(20)[:, None], (260, 48), "u4")
+    values <<= 32 - np.arange(20, 33, dtype="u4").repeat(20)[:, None]
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        made = file.create_dataset("v", data=values, chunks=(1, 48), **FILTERS["bitshuffle lz4"])
+        firsts = [made.id.read_direct_chunk((row, 0))[1][12:16] for row in range(len(values))]
+    assert (16 * 4).to_bytes(4) in firsts
+    assert_like_h5py(path, "v", through_zarr=False)

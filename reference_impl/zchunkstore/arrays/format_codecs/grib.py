@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zchunkstore.arrays.bits import unpack_bits
 from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import CorruptChunkError, LimitExceededError, needs_extra
@@ -107,10 +108,7 @@ class _Simple(NamedTuple):
     decimal_scale: int
 
     def values(self, count: int) -> Values:
-        if self.bits in (8, 16):
-            values = np.frombuffer(self.data, f">u{self.bits // 8}", count).astype(np.float64)
-        else:
-            values = self._unaligned(count)
+        values = unpack_bits(self.data, self.bits, count).astype(np.float64)
         # The steps and their order are ecCodes', so that every bit is the same.
         factor = 1.0
         for _ in range(abs(self.decimal_scale)):
@@ -119,16 +117,6 @@ class _Simple(NamedTuple):
         values += self.reference
         values *= factor
         return values
-
-    def _unaligned(self, count: int) -> Values:
-        """Eight numbers take a whole number of bytes, so each of the eight is a strided view."""
-        groups, padded = -(-count // 8), b"".join([self.data, bytes(32)])
-        values = np.empty((groups, 8))
-        for at in range(8):
-            start, skipped = divmod(at * self.bits, 8)
-            words: Values = np.ndarray(groups, ">u4", padded, start, (self.bits,))
-            values[:, at] = words >> (32 - self.bits - skipped) & (2**self.bits - 1)
-        return values.ravel()[:count]
 
 
 def _simply_packed(message: memoryview, count: int) -> _Simple | None:

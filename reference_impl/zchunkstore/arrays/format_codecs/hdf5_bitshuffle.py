@@ -1,11 +1,17 @@
 """The bitshuffle filter: blocks of elements turned into bit planes, and perhaps compressed."""
 
+from itertools import starmap
+
 from zchunkstore.arrays.codecs.base import BytesCodec
 from zchunkstore.arrays.codecs.zstd import Zstd
-from zchunkstore.arrays.format_codecs.hdf5_lz4 import blocks, decode_block, read_header
+from zchunkstore.arrays.format_codecs.hdf5_lz4 import blocks, decode_blocks, read_header
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import needs_extra
 from zchunkstore.core.ranges import Buffer
+
+
+def _zstd_blocks(data: Buffer, size: int, block_size: int) -> Buffer:
+    return b"".join(starmap(Zstd({}).decode, blocks(data, size, block_size)))
 
 
 class Bitshuffle(BytesCodec):
@@ -13,7 +19,7 @@ class Bitshuffle(BytesCodec):
         super().__init__(configuration)
         self.width = int(configuration["elementsize"])
         self.block_elements = int(configuration["block_elements"])
-        decoders = {"none": None, "lz4": decode_block, "zstd": Zstd({}).decode}
+        decoders = {"none": None, "lz4": decode_blocks, "zstd": _zstd_blocks}
         self.decompress = decoders[configuration["compressor"]]
         if self.width < 1 or self.block_elements < 0:
             raise ValueError("its sizes must be positive")
@@ -29,8 +35,9 @@ class Bitshuffle(BytesCodec):
             size, block_size = read_header(data, limit)
             # Elements after the last group of eight are stored as they are.
             rest = size % (8 * self.width)
-            pieces = [self.decompress(*block) for block in blocks(data, size - rest, block_size)]
-            data, count = b"".join([*pieces, data[len(data) - rest :]]), block_size // self.width
+            planes = self.decompress(data, size - rest, block_size)
+            data = b"".join([planes, data[len(data) - rest :]]) if rest else planes
+            count = block_size // self.width
         count = min(count, len(data) // self.width // 8 * 8 + 8)
         plain: Buffer = bitshuffle_decode(data, itemsize=self.width, blocksize=count)
         return plain

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from numcodecs import lz4
 
-from zchunkstore.arrays.codecs.base import BytesCodec
-from zchunkstore.core.errors import CorruptChunkError
+from zchunkstore.arrays.codecs.base import BytesCodec, sized
+from zchunkstore.core.errors import CorruptChunkError, needs_extra
 from zchunkstore.core.ranges import Buffer
 
 HEADER = struct.Struct(">QI")
@@ -29,6 +29,18 @@ def blocks(data: Buffer, size: int, block_size: int) -> Iterator[tuple[Buffer, i
             raise CorruptChunkError("a block runs past its end")
         yield view[at + 4 : end], min(block_size, size - start)
         at = end
+
+
+def decode_blocks(data: Buffer, size: int, block_size: int) -> Buffer:
+    """Blocks that are all compressed, even one that is stored in as many bytes as it holds."""
+    listed = list(blocks(data, size, block_size))
+    if len(listed) < 2 or any(len(block) == plain for block, plain in listed):
+        return b"".join(decode_block(*block) for block in listed)
+    with needs_extra("hdf5"):
+        from imagecodecs import lz4h5_decode
+    # One call for all, which would take such a block to be stored as it is.
+    framed = b"".join([HEADER.pack(size, block_size), memoryview(data)[HEADER.size :]])
+    return sized(lz4h5_decode(framed), size)
 
 
 def decode_block(block: Buffer, size: int) -> bytes:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from zchunkstore.arrays.bits import unpack_bits
 from zchunkstore.arrays.codecs.base import BytesCodec
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import CorruptChunkError
@@ -30,11 +31,11 @@ class ScaleOffset(BytesCodec):
         if bits == 8 * self.size:
             values = np.frombuffer(body, self.dtype, self.count)
         else:
-            steps = _unpacked(body, bits, self.count).astype(self.dtype)
+            steps = unpack_bits(body, bits, self.count).astype(self.dtype)
             values = self._restored(steps, np.frombuffer(data, self.dtype, 1, 5))
             if self.fill is not None:
                 values[steps == 2**bits - 1] = self.fill
-        return values.astype(self.stored).view(np.uint8).data
+        return values.astype(self.stored, copy=False).view(np.uint8).data
 
     def _restored(self, steps: Values, minimum: Values) -> Values:
         if self.decimals is None:
@@ -42,19 +43,6 @@ class ScaleOffset(BytesCodec):
         real = np.dtype(f"<f{self.size}")
         values: Values = steps.astype(real) / real.type(10.0**self.decimals) + minimum.view(real)
         return values.view(self.dtype)
-
-
-def _unpacked(data: Buffer, bits: int, count: int) -> Values:
-    """Numbers of `bits` bits, highest bit first. Every eighth starts at the same bit of a byte."""
-    groups = -(-count // 8)
-    padded = bytes(data[: groups * bits]).ljust(groups * bits + 16, b"\0")
-    numbers = np.zeros((groups, 8), np.uint64)
-    for at in range(8 if bits else 0):
-        start, skipped = divmod(at * bits, 8)
-        high: Values = np.ndarray(groups, ">u8", padded, start, (bits,))
-        low: Values = np.ndarray(groups, np.uint8, padded, start + 8, (bits,))
-        numbers[:, at] = (high << skipped | low >> 8 - skipped) >> 64 - bits
-    return numbers.ravel()[:count]
 
 
 CODEC = ScaleOffset

@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ Field = tuple[int, int, bytes]
 """In Thrift's compact protocol: a field's identifier, its type and its encoded value."""
 
 
+@lru_cache(1024)
 def _varint(number: int) -> bytes:
     groups = [number >> shift & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
     return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
