@@ -44,5 +44,5 @@ MUTANTS = [
     Mutant("WRT-011", "a truncated file is indexed", "formats/source_file.py",
            "def require(self, offset: int, size: int) -> None:",
            "require = lambda *_: None\n    def unused(self, offset, size):")
-    .also("formats/scanning.py", "if outside or", "if"),
+    .also("formats/scanning.py", "if _is_outside(chunks.load()):", "if False:"),
 ]  # fmt: skip

@@ -3,6 +3,7 @@
 import base64
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,16 @@ from zchunkstore.dataset.datatypes import (
     parse_scalar,
 )
 
+_PLAIN_TYPES = {"f": float, "i": int, "u": int}
+
 
 def plain(value: Any, number: Callable[[float], Any] = float) -> Any:
-    """`value` in the types that `json.loads` returns, with `number` applied to each float."""
+    """`value` in the types that `json.loads` returns, with `number` for floats that JSON lacks."""
+    if type(value) is str:
+        return value
+    is_numbers = isinstance(value, np.ndarray) and value.dtype.char in "bBhHiIlLqQfd"
+    if is_numbers and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.astype(float) if value.dtype.kind == "f" else value
         value = (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
@@ -69,6 +77,9 @@ def _typed(value: Any, data_type: str) -> Any:
     if data_type == "bytes":
         return np.bytes_(value.encode())
     dtype = parse_data_type(data_type)
+    if isinstance(value, list) and set(map(type, value)) == {_PLAIN_TYPES.get(dtype.kind)}:
+        with suppress(OverflowError), np.errstate(over="ignore"):
+            return np.array(value, dtype)
     if isinstance(value, list):
         return np.array([_typed(item, data_type) for item in value], dtype)
     return parse_scalar(value, dtype)

@@ -31,6 +31,7 @@ from zchunkstore.formats.source_file import SourceFile
 INLINE_LIMIT = 2**20
 """Data that cannot be referenced is copied into the manifest up to this many bytes."""
 _COMPRESS_INLINE_ABOVE = 2**10
+_DIVISORS_TRIED = 2**16
 
 Names = Sequence[str | None] | None
 Attributes = Mapping[str, Any] | None
@@ -97,14 +98,18 @@ def contiguous(
 
     def table(start: int, extent: Shape, chunk: Shape, grid: Shape) -> ChunkTable:
         whole = [length // step for length, step in zip(extent, chunk, strict=True)]
-        cells = np.indices(whole).reshape(len(whole), math.prod(whole)).T
-        offsets = start + cells @ np.multiply(chunk, strides).astype(np.int64)
+        if math.prod(whole) == 1:
+            places: dict[str, Any] = {"offset": [start]}
+        else:
+            cells = np.indices(whole).reshape(len(whole), math.prod(whole)).T
+            offsets = start + cells @ np.multiply(chunk, strides).astype(np.int64)
+            places = {"coordinates": cells[:, ::flip], "offset": offsets}
         count = chunk[0] if chunk and strides[0] != record else 1
         size = math.prod(chunk) * stored.itemsize // count
+        apart = strides[0] if count > 1 else 0
         return ChunkTable.build(
-            grid[::flip], [file.ref], coordinates=cells[:, ::flip], offset=offsets, size=size,
-            stride=strides[0] if count > 1 else 0, count=count,
-        )  # fmt: skip
+            grid[::flip], [file.ref], size=size, stride=apart, count=count, **places
+        )
 
     parts = []
     for at, (length, step) in enumerate(zip(lengths, steps, strict=True)):
@@ -140,9 +145,9 @@ def _chunk_shape(lengths: Shape, strides: list[int], chunk_bytes: int) -> Shape:
         if stride <= chunk_bytes or at == len(lengths) - 1:
             most = min(max(chunk_bytes // max(stride, 1), 1), length)
             fewest = -(-length // most)
-            counts = np.arange(fewest, min(4 * fewest, length) + 1)
-            even = counts[length % counts == 0]
-            return (*[1] * at, length // int(even[0]) if len(even) else most, *lengths[at + 1 :])
+            counts = range(fewest, 4 * fewest + 1)[:_DIVISORS_TRIED]
+            even = (length // count for count in counts if not length % count)
+            return (*[1] * at, next(even, most), *lengths[at + 1 :])
     return ()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zchunkstore.arrays.format_codecs.szip import SETTINGS as SZIP_SETTINGS
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.core.keys import Shape
@@ -100,8 +101,7 @@ def _zstd(step: Filter) -> Json:
 
 
 def _szip(step: Filter) -> Json:
-    names = ("options_mask", "pixels_per_block", "bits_per_pixel", "pixels_per_scanline")
-    return codec("zchunkstore.szip", **dict(zip(names, step.values, strict=True)))
+    return codec("zchunkstore.szip", **dict(zip(SZIP_SETTINGS, step.values, strict=True)))
 
 
 def _bitshuffle(step: Filter) -> Json:

@@ -72,10 +72,8 @@ def _add_shards(
 ) -> None:
     homes = _weight_map(index)
     for name in dict.fromkeys(homes.values()):
-        # A tensor that two shards hold is taken from the one that the index names.
-        elsewhere = frozenset(tensor for tensor, home in homes.items() if home != name)
         with located(name):
-            _add_tensors(dataset, group, _beside(index, name), options, elsewhere)
+            _add_tensors(dataset, group, _beside(index, name), options, homes, name)
     for tensor, home in homes.items():
         path = safe_path(join_path(group, tensor))
         if path not in dataset.arrays and path not in dataset.skipped:
@@ -87,7 +85,8 @@ def _add_tensors(
     group: str,
     file: SourceFile,
     options: ScanOptions,
-    without: frozenset[str] = frozenset(),
+    homes: dict[str, str] | None = None,
+    shard: str = "",
 ) -> None:
     size = int.from_bytes(file.read(0, 8), "little")
     if size > _LARGEST_HEADER:
@@ -95,7 +94,8 @@ def _add_tensors(
     header = parse_json(file.read(8, size))
     dataset.add_group(group, header.pop("__metadata__", None))
     for name, tensor in header.items():
-        if name in without:
+        # A tensor that two shards hold is taken from the one that the index names.
+        if homes and homes.get(name, shard) != shard:
             continue
         path, kind, shape = join_path(group, name), tensor["dtype"], tensor["shape"]
         if kind not in _TYPES and kind not in _PACKED_BITS:

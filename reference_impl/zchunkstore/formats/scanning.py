@@ -19,6 +19,7 @@ from zchunkstore.core.errors import (
 from zchunkstore.core.limits import MAX_INTEGER
 from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.source import Source
+from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.interface import Format, ScanOptions
@@ -28,6 +29,8 @@ from zchunkstore.sources.identity import Sealer
 from zchunkstore.sources.local import Location, to_uri
 
 _REASONS_SHOWN = 20
+_FEW_CHUNKS = 8
+"""Python is done with this many before numpy has started."""
 
 
 @cache
@@ -145,22 +148,23 @@ def _blaming_the_file(format: str) -> Iterator[None]:
 def _check_extents(dataset: VirtualDataset) -> None:
     for path, array in dataset.arrays.items():
         for chunks in array.manifest.tables():
-            table = chunks.load()
-            if not len(table):
-                continue
-            _, source, offset, size, stride, count = table.columns
-            ends = offset + stride * (count - 1) + size
-            limits = [_extent(listed) for listed in table.sources]
-            outside = (
-                ends.max() > limits[0]
-                if len(limits) == 1
-                else (ends > np.array(limits)[source]).any()
-            )
-            if outside or table.columns[2:].min() < 0:
+            if _is_outside(chunks.load()):
                 raise MalformedSourceError(
                     f"it is truncated or damaged: data of {path} lies past its end. "
                     "Get a whole copy"
                 )
+
+
+def _is_outside(table: ChunkTable) -> bool:
+    if len(table) <= _FEW_CHUNKS:
+        return any(
+            min(offset, size, stride, count) < 0
+            or offset + stride * (count - 1) + size > _extent(table.sources[source])
+            for _, source, offset, size, stride, count in table.columns.T.tolist()
+        )
+    _, source, offset, size, stride, count = table.columns
+    limits = np.array([_extent(listed) for listed in table.sources])[source]
+    return bool((offset + stride * (count - 1) + size > limits).any() or table.columns.min() < 0)
 
 
 def _extent(source: Source) -> int:

@@ -1,7 +1,10 @@
 """Showing a box of one array inside another, as parts."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat
+from operator import add, floordiv, mod, sub
 from typing import Any
 
 import numpy as np
@@ -17,7 +20,9 @@ from zchunkstore.formats.building import chunked
 
 def clipped(table: ChunkTable, grid: Shape, first: Sequence[int] | None = None) -> ChunkTable:
     """The chunks that fall on another grid, which starts at the chunk `first`."""
-    if first is not None and 0 not in grid and grid and np.prod(grid, dtype=float) < len(table):
+    if grid == table.grid and not any(first or ()):
+        return table
+    if first is not None and 0 not in grid and grid and math.prod(grid) < len(table):
         wanted = np.indices(grid).reshape(len(grid), -1) + np.array(first)[:, None]
         table = table.select(np.ravel_multi_index(tuple(wanted), table.grid))
     cells = table.coordinates() - np.array(first or [0] * len(grid), np.int64)
@@ -49,18 +54,22 @@ def as_parts(array: VirtualArray) -> list[Part]:
 def windows(parts: Sequence[Part], start: Shape, shape: Shape, origin: Shape) -> Iterator[Part]:
     """What the parts paint in the box at `start`, moved so that the box lies at `origin`."""
     for part in parts:
-        low = np.maximum(part.origin, start).astype(np.int64)
-        extent = np.minimum(np.add(part.origin, part.shape), np.add(start, shape)) - low
-        if (extent <= 0).any():
+        low = tuple(map(max, part.origin, start))
+        ends = map(min, map(add, part.origin, part.shape), map(add, start, shape))
+        extent = tuple(map(sub, ends, low))
+        if min(extent, default=1) <= 0:
             continue
-        first, inner = np.divmod(low - part.origin + (part.start or 0), part.chunk_shape)
-        grid = grid_shape(tuple((inner + extent).tolist()), part.chunk_shape)
+        skipped = tuple(map(add, map(sub, low, part.origin), part.start or repeat(0)))
+        inner = tuple(map(mod, skipped, part.chunk_shape))
+        grid = grid_shape(tuple(map(add, inner, extent)), part.chunk_shape)
         yield replace(
             part,
-            origin=tuple((low - start + origin).tolist()),
-            shape=tuple(extent.tolist()),
-            chunks=clipped(part.chunks.load(), grid, first.tolist()),
-            start=tuple(inner.tolist()) if inner.any() else None,
+            origin=tuple(map(add, map(sub, low, start), origin)),
+            shape=extent,
+            chunks=clipped(
+                part.chunks.load(), grid, list(map(floordiv, skipped, part.chunk_shape))
+            ),
+            start=inner if any(inner) else None,
         )
 
 

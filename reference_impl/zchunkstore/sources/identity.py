@@ -15,6 +15,7 @@ from zchunkstore.core.errors import (
     ZChunkStoreError,
 )
 from zchunkstore.core.progress import Progress, silent
+from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Checksums, Source
 from zchunkstore.core.uris import display, public, split
 from zchunkstore.sources import stamps
@@ -29,6 +30,7 @@ DEFAULT_CHECKSUM_LIMIT = 256 * 2**20
 STEP = 2**20
 """How much of a file is read at a time. A multiple of every block size that is written."""
 
+_WORTH_A_THREAD = 2**16
 _CLOCK_TICK = 0.011
 _COARSEST_TICK = 2.0
 
@@ -114,19 +116,27 @@ class Sealer:
         size = source.size or 0
         length = min(STEP, size - offset)
         if (source.uri, offset) not in self._sums:
-            with _during_indexing(source):
-                (data,) = self.fetcher.read(source, [(offset, length)])
+            (data,) = self._read(source, [(offset, length)])
             self._sums[source.uri, offset] = sums(data, block_size_for(size))
         return length
 
     def _require_unchanged(self, source: Source) -> None:
-        with _during_indexing(source):
-            self.fetcher.read(source, [])
+        self._read(source, [])
+
+    def _read(self, source: Source, ranges: list[Range]) -> list[Buffer]:
+        try:
+            return self.fetcher.read(source, ranges)
+        except (SourceChangedError, SourceMissingError):
+            raise SourceChangedError(
+                f"{display(source.uri)} changed while it was being indexed. "
+                "Run this again when nothing writes to it"
+            ) from None
 
     def seal(self, sources: Iterable[Source]) -> dict[str, Source]:
         """The files of these sources by URI. Small ones share the threads with large ones."""
         self._stop()
-        files = {source.uri: Source(source.uri, source.size, source.stamp) for source in sources}
+        latest = {source.uri: source for source in sources}
+        files = {uri: Source(uri, source.size, source.stamp) for uri, source in latest.items()}
         summed = {uri for uri, file in files.items() if file.size and self._wants_checksums(file)}
         self._counter.total += sum(files[uri].size or 0 for uri in summed)
         steps: list[tuple[Source, int | None]] = []
@@ -142,8 +152,10 @@ class Sealer:
             else:
                 self._counter.add(self._sum(file, offset))
 
-        media = (self.fetcher.medium(file).in_flight for file in files.values())
-        run_all(run, steps, max(media, default=1))
+        media = {self.fetcher.medium(file) for file in files.values()}
+        # On small local files, threads would only take the GIL from each other.
+        large = sum(files[uri].size or 0 for uri in summed) > _WORTH_A_THREAD * len(steps)
+        run_all(run, steps, max((m.in_flight for m in media if large or m.remote), default=1))
         return {uri: self._recorded(file, uri in summed) for uri, file in files.items()}
 
     def _recorded(self, file: Source, summed: bool) -> Source:
@@ -193,14 +205,3 @@ def within(file: Source, source: Source) -> Source:
     if not source.stream and not source.seek_points:
         return file
     return replace(file, stream=source.stream, seek_points=source.seek_points)
-
-
-@contextmanager
-def _during_indexing(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except (SourceChangedError, SourceMissingError):
-        raise SourceChangedError(
-            f"{display(source.uri)} changed while it was being indexed. "
-            "Run this again when nothing writes to it"
-        ) from None

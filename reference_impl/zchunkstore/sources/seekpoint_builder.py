@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from deflate import crc32
+from deflate import crc32, deflate_compress
 
 from zchunkstore.core.errors import CorruptChunkError
 from zchunkstore.core.ranges import Buffer
@@ -95,7 +95,7 @@ def _walk_member(data: _Input, format: str, offset: int, spans: list[_Span]) -> 
         if final:
             break
         if plain >= next_try:
-            window = zlib.compress(history, 6, -zlib.MAX_WBITS)
+            window = bytes(deflate_compress(history, 6))
             share = (len(window) + SPAN.itemsize) / ((bit - spans[-1].bit) / 8)
             if share <= _BUDGET:
                 spans.append(_Span(bit, window, plain))

@@ -71,8 +71,9 @@ def _dense(blocks: Blocks, heap: int, names: int) -> list[tuple[int, int, bytes]
         if kind:  # too large or too small for the heap's blocks
             raise UnexpectedError
         size, offset = divmod(int.from_bytes(place, "little"), 256**offset_size)
-        found.append((order, flags, data[offset : offset + size]))
-    return found
+        found.append((offset, order, flags, data[offset : offset + size]))
+    # In the order of the heap, their strings are neighbours too.
+    return [attribute[1:] for attribute in sorted(found)]
 
 
 def _parse(message: bytes, heaps: GlobalHeaps) -> tuple[bytes, Any]:

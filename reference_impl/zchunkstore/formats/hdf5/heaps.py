@@ -22,28 +22,31 @@ def fractal_heap(blocks: Blocks, header: int) -> tuple[bytes, int]:
     offset_size = -(-bits // 8)
     prefix = 13 + offset_size
     sizes = [smallest << max(row - 1, 0) for row in range(max(rows, 1))]
-    if filters or not flags & _CHECKSUMMED or sum(sizes) * width > _LARGEST or width < 2:
+    if filters or not flags & _CHECKSUMMED or width < 2 or rows > bits:
         raise UnexpectedError
 
     def block(address: int, size: int, *, direct: bool) -> bytes:
         if address == UNDEFINED:
-            return bytes(size)
+            return b""
         if direct:
             return _direct_block(blocks, address, size, prefix)
         inner = sizes[: (size // (smallest * width)).bit_length()]
         table = blocks.checked(b"FHIB", [(address, prefix + 8 * len(inner) * width)])[0]
-        children = struct.unpack_from(f"<{len(inner) * width}Q", table, prefix)
+        children = list(struct.unpack_from(f"<{len(inner) * width}Q", table, prefix))
+        while children and children[-1] == UNDEFINED:
+            children.pop()
+        lengths = [inner[at // width] for at in range(len(children))]
+        if sum(lengths) > _LARGEST:
+            raise UnexpectedError
         return b"".join(
-            block(child, inner[at // width], direct=inner[at // width] <= largest)
-            for at, child in enumerate(children)
+            block(child, length, direct=length <= largest).ljust(length, b"\0")
+            for child, length in zip(children, lengths, strict=True)
         )
 
     return block(root, sum(sizes) * width if rows else smallest, direct=not rows), offset_size
 
 
 def _direct_block(blocks: Blocks, address: int, size: int, prefix: int) -> bytes:
-    if address == UNDEFINED:
-        return bytes(size)
     block = blocks.one(address, size)
     checksum = int.from_bytes(block[prefix : prefix + 4], "little")
     if jenkins_lookup3(block[:prefix] + bytes(4) + block[prefix + 4 :]) != checksum:

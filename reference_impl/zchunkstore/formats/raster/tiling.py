@@ -11,7 +11,6 @@ from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
 from zchunkstore.core.table import ChunkTable
-from zchunkstore.formats.windows import clipped
 
 
 def split_edges(
@@ -28,10 +27,11 @@ def split_edges(
     ragged = [axis for axis in cropped if shape[axis] % tile[axis]]
     if not ragged:
         return table, []
-    at_edge = table.coordinates()[:, ragged] == np.array(table.grid)[ragged] - 1
+    cells = table.coordinates()
+    at_edge = cells[:, ragged] == np.array(table.grid)[ragged] - 1
     parts = []
     for sides in product((False, True), repeat=len(ragged)):
-        if not any(sides) or not (at_edge == sides).all(axis=1).any():
+        if not any(sides) or not (rows := (at_edge == sides).all(axis=1)).any():
             continue
         origin, extent, step = [0] * len(shape), list(shape), list(tile)
         for axis, last in zip(ragged, sides, strict=True):
@@ -42,6 +42,8 @@ def split_edges(
             else:
                 extent[axis] = whole
         grid = grid_shape(tuple(extent), tuple(step))
-        chunks = clipped(table, grid, np.floor_divide(origin, tile).tolist())
+        chunks = ChunkTable(grid, table.sources, table.columns[:, rows])
+        # Along an axis on whose edge they lie, the part's grid has one chunk.
+        chunks.columns[0] = np.ravel_multi_index(tuple(cells[rows].T), grid, mode="clip")
         parts.append(Part(tuple(origin), tuple(extent), tuple(step), chunks, codecs=codecs))
     return replace(table, columns=table.columns[:, ~at_edge.any(axis=1)]), parts
