@@ -1,24 +1,16 @@
 """`index` and `update`: from files to a stored dataset."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace as changed
 from typing import Any
 
-from zchunkstore.combine import state
-from zchunkstore.combine.errors import OverlapError
-from zchunkstore.combine.gathering import Scanning, gather, unchanged
-from zchunkstore.combine.joining import combine
-from zchunkstore.combine.journal import Journal
 from zchunkstore.combine.listing import Locations, entries, list_sources
-from zchunkstore.combine.members import Recipe
 from zchunkstore.combine.names import NamePattern
-from zchunkstore.combine.records import BundleReader
-from zchunkstore.combine.updating import REPLACE_HINT, unless_overtaken, with_added, without
+from zchunkstore.combine.recipe import Recipe, Scanning
 from zchunkstore.core.errors import InvalidArgumentError
 from zchunkstore.core.progress import Progress, silent
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.serialising import ManifestForm
-from zchunkstore.dataset.virtual import load_dataset
+from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.dataset.writing import check_target, write_dataset
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES
 from zchunkstore.sources.fetcher import Access, Fetcher
@@ -73,21 +65,21 @@ def index(
         raise InvalidArgumentError("--source (source=) names the data of one file, not of several")
     if zarr_format == 3:
         check_target(Fetcher(uri, access), uri, overwrite)
-    journal = Journal(uri, recipe)
-    if len(uris) == 1 and not recipe.dims:
-        dataset = recipe.scan(uris[0], access, progress)
-    else:
-        members = gather(uris, recipe, scanning, journal, BundleReader())
-        dataset = combine(members, recipe)
-        state.remember(dataset, uri, members, recipe)
-        del members
-    if zarr_format == 2:
-        from zchunkstore.dataset.prototype import write_prototype
 
-        write_prototype(dataset, uri, overwrite=overwrite, access=access)
+    def write(dataset: VirtualDataset) -> None:
+        if zarr_format == 2:
+            from zchunkstore.dataset.prototype import write_prototype
+
+            write_prototype(dataset, uri, overwrite=overwrite, access=access)
+        else:
+            write_dataset(dataset, uri, overwrite=overwrite, form=manifest_form, access=access)
+
+    if len(uris) == 1 and not recipe.dims:
+        write(recipe.scan(uris[0], access, progress))
     else:
-        write_dataset(dataset, uri, overwrite=overwrite, form=manifest_form, access=access)
-    journal.discard()
+        from zchunkstore.combine.archives import create
+
+        create(uris, uri, recipe, scanning, write)
 
 
 def update(
@@ -109,35 +101,20 @@ def update(
     Only new files are scanned; one that is there already, unchanged, is passed over. With
     `replace`, a new file takes the place of those whose coordinates it covers.
     """
+    from zchunkstore.combine.archives import change
+
     _check_form(manifest_form)
     access = Access(storage_options, allow)
     scanning = Scanning(access, executor, workers, progress)
-    hierarchy, reader = Hierarchy(dataset, access), BundleReader()
+    hierarchy = Hierarchy(dataset, access)
     uris, removed = list_sources(add, access, hierarchy.uri), list(entries(remove))
     if not uris and not removed:
         raise InvalidArgumentError("name at least one file to add or to remove")
-    with unless_overtaken(hierarchy):
-        old = load_dataset(hierarchy)
-        members, recipe = state.recall(old, hierarchy.uri, hierarchy.fetcher, reader)
-    members = without(members, removed)
-    present = unchanged(uris, {member.file.uri: member for member in members}, access)
-    uris = [uri for uri in uris if uri not in present]
-    if not uris and not removed:
-        return
-    scanned = recipe if checksums is None else changed(recipe, checksums=checksums)
-    journal = Journal(hierarchy.uri, scanned)
-    members = with_added(members, gather(uris, scanned, scanning, journal, reader), recipe, replace)
-    if not members:
-        raise InvalidArgumentError("that would remove every file. Delete the dataset instead")
-    try:
-        new = combine(members, recipe)
-    except OverlapError as error:
-        raise error if replace else OverlapError(f"{error}. {REPLACE_HINT}") from None
-    new.attachments |= old.attachments
-    with unless_overtaken(hierarchy):
-        state.remember(new, hierarchy.uri, members, recipe)
-        write_dataset(new, hierarchy.uri, replaces=old.revision, form=manifest_form, access=access)
-    journal.discard()
+
+    def write(new: VirtualDataset) -> None:
+        write_dataset(new, hierarchy.uri, replaces=new.revision, form=manifest_form, access=access)
+
+    change(hierarchy, uris, removed, scanning, write, replace=replace, checksums=checksums)
 
 
 def _names(names: str | Sequence[str] | None) -> tuple[str, ...]:

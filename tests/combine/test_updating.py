@@ -7,7 +7,7 @@ import zchunkstore as zcs
 from tests.combine.archives import LAT, LON, check, concatenated, write
 from zchunkstore import indexing
 from zchunkstore.cli.main import main
-from zchunkstore.combine import members
+from zchunkstore.combine import recipe
 from zchunkstore.indexing import update
 
 MASK = {"mask": (("lat", "lon"), np.add.outer(LAT, LON))}
@@ -30,13 +30,13 @@ def paths(tmp_path):
 
 @pytest.fixture
 def scanned(monkeypatch):
-    names, scan = [], members.scan
+    names, scan = [], recipe.scan
 
     def counted(uri, *more, **options):
         names.append(uri.rpartition("/")[2])
         return scan(uri, *more, **options)
 
-    monkeypatch.setattr(members, "scan", counted)
+    monkeypatch.setattr(recipe, "scan", counted)
     return names
 
 

@@ -1,4 +1,4 @@
-"""CF time units and calendars. An instant is a Python integer that counts nanoseconds."""
+"""CF time units and calendars. An instant is a whole number of nanoseconds."""
 
 import re
 from collections.abc import Mapping
@@ -44,33 +44,45 @@ class TimeUnits:
     since: str
     """The text after the unit's name."""
 
-    def instants(self, numbers: Values) -> list[int]:
-        """What xarray makes of numbers: nanoseconds where datetime64 can, else microseconds."""
-        epoch = self.epoch or 0
+    def instants(self, numbers: Values, zero: int = 0) -> Values:
+        """What xarray makes of numbers: nanoseconds where datetime64 can, else microseconds.
+
+        They are counted from `zero`. With one nearby, they fit in 64 bits.
+        """
         if numbers.dtype.kind == "f":
-            spans = [int(span) for span in (numbers.astype("f8") * self.step).tolist()]
+            spans = exactly(numbers.astype("f8") * self.step)
         else:
-            spans = [number * self.step for number in numbers.tolist()]
+            spans = exactly(numbers, self.step)
         if self.epoch is not None and self.step > 1 and not self._suits_datetime64(spans):
             spans = _microseconds(numbers, self.step)
-        return [epoch + span for span in spans]
+        return exactly(spans, shift=(self.epoch or 0) - zero)
 
-    def _suits_datetime64(self, spans: list[int]) -> bool:
-        start = (self.epoch or 0) - _UNIX_EPOCH
-        ends = [min(spans, default=0), max(spans, default=0)]
+    def _suits_datetime64(self, spans: Values) -> bool:
+        start, ends = (self.epoch or 0) - _UNIX_EPOCH, ends_of(spans)
         return self.calendar in GREGORIAN and all(
             abs(span) < 2**63 for span in (start, *ends, *(start + end for end in ends))
         )
 
 
-def _microseconds(numbers: Values, step: int) -> list[int]:
+def ends_of(numbers: Values) -> tuple[int, int]:
+    return (int(numbers.min()), int(numbers.max())) if len(numbers) else (0, 0)
+
+
+def exactly(numbers: Values, factor: int = 1, shift: int = 0) -> Values:
+    """`int(number) * factor + shift` of each: as int64 if that is safe, else as Python's own."""
+    if (max(map(abs, ends_of(numbers))) + 1) * factor + abs(shift) < 2**63:
+        return numbers.astype(np.int64) * factor + shift
+    return np.array([int(number) * factor + shift for number in numbers], object)
+
+
+def _microseconds(numbers: Values, step: int) -> Values:
     """cftime rounds to a microsecond, and leans towards a whole second that is within one."""
     exact = numbers.astype("f8").astype(np.longdouble) * (step // 1000)
     rounded = np.rint(exact)
     if step >= SECOND:
         rounded = np.where(rounded % 10**6 == 1, np.floor(exact), rounded)
         rounded = np.where(rounded % 10**6 == 10**6 - 1, np.ceil(exact), rounded)
-    return [int(span) * 1000 for span in rounded]
+    return exactly(rounded, 1000)
 
 
 def calendar_of(attributes: Mapping[str, Any]) -> str:

@@ -2,35 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 from zchunkstore.combine.journal import Journal
-from zchunkstore.combine.members import Member, Recipe
+from zchunkstore.combine.members import Member
 from zchunkstore.combine.names import NamePattern
+from zchunkstore.combine.recipe import Recipe, Scanning
 from zchunkstore.combine.records import BundleReader
 from zchunkstore.combine.workers import on_executor, on_this_machine
-from zchunkstore.core.errors import InvalidArgumentError, ZChunkStoreError
-from zchunkstore.core.progress import Progress, silent
+from zchunkstore.core.errors import ZChunkStoreError
 from zchunkstore.core.uris import display, public
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.threads import run_all
 
 _FAILURES_SHOWN = 20
-
-
-@dataclass(frozen=True)
-class Scanning:
-    """Where scans run, and who hears of them."""
-
-    access: Access
-    executor: Any = None
-    workers: int | None = None
-    progress: Progress = silent
-
-    def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise InvalidArgumentError(f"there must be at least one worker, not {self.workers}")
 
 
 def gather(

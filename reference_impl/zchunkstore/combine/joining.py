@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from zchunkstore.combine.axes import Layout, cells, extent
 from zchunkstore.combine.errors import GridMismatchError, OverlapError, VariableConflictError
-from zchunkstore.combine.members import Member, Recipe, bounds_of, time_attributes
+from zchunkstore.combine.members import Member, bounds_of, time_attributes
 from zchunkstore.combine.names import NamePattern
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.combine.times import harmonised
 from zchunkstore.combine.variables import Join
 from zchunkstore.core.errors import InvalidNameError

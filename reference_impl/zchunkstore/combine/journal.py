@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from zchunkstore import __version__
-from zchunkstore.combine.members import Recipe
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.sources.local import local_path
 
 _HEADER = struct.Struct("<QI")

@@ -12,54 +12,22 @@ import numpy as np
 
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.combine.decoding import FLOAT64, Decoding, decoding_of, rounds
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import located
 from zchunkstore.core.keys import join_path
 from zchunkstore.core.manifest import Manifest
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.ranges import Values
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.datatypes import element_codec, encode_values
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.virtual import VirtualDataset
-from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES, ScanOptions
-from zchunkstore.formats.scanning import scan
 from zchunkstore.sources.fetcher import Access, Fetcher
 
 _SMALL = 1024
 """Elements. A variable that is no dimension's coordinate is copied only up to this size."""
 _BLOCK = 4 * 2**20
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How files are scanned and joined. A combined dataset keeps it, for updates."""
-
-    dims: Sequence[str] = ()
-    name_pattern: str | None = None
-    exclude: Sequence[str] = ()
-    chunk_bytes: int = DEFAULT_CHUNK_BYTES
-    format: str | None = None
-    format_options: Mapping[str, Any] = field(default_factory=dict)
-    checksums: bool | None = None
-    seek_points: bool = False
-
-    def scan(self, uri: str, access: Access, progress: Progress = silent) -> VirtualDataset:
-        options = ScanOptions(self.chunk_bytes, self.exclude, self.format_options)
-        dataset = scan(
-            uri,
-            options,
-            format=self.format,
-            checksums=self.checksums,
-            access=access,
-            progress=progress,
-        )
-        if self.seek_points:
-            from zchunkstore.formats.seek_points import with_seek_points
-
-            dataset = with_seek_points(dataset, Fetcher(uri, access))
-        return dataset
 
 
 class Role(Enum):

@@ -12,7 +12,8 @@ import numpy as np
 import zstandard
 
 from zchunkstore.combine.errors import NotCombinedError
-from zchunkstore.combine.members import Member, Recipe
+from zchunkstore.combine.members import Member
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.combine.records import BundleReader, BundleWriter
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import (

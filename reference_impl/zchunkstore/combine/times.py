@@ -13,6 +13,8 @@ from zchunkstore.combine.calendars import (
     TimeUnits,
     calendar_of,
     date_text,
+    ends_of,
+    exactly,
     parse_units,
 )
 from zchunkstore.combine.decoding import FLOAT64, INT64, PACKING, Decoding
@@ -129,18 +131,19 @@ def _rewrite(family: Mapping[str, Mapping[Description, Member]], members: list[M
     described = {key: member for found in family.values() for key, member in found.items()}
     units = time_units(path, described)
     places = [(m, name) for name in family for m in members if name in m.variables]
+    zero = next(iter(units.values())).epoch or 0
     decoded = {
-        variable: _instants(variable, units[variable.description])
+        variable: _instants(variable, units[variable.description], zero)
         for variable in dict.fromkeys(member.variables[name] for member, name in places)
     }
-    instants = [instant for found, _ in decoded.values() for instant in found]
-    _check_reform(path, described, min(instants, default=REFORM))
+    instants = np.concatenate([found for found, _ in decoded.values()])
+    _check_reform(path, described, zero + ends_of(instants)[0] if len(instants) else REFORM)
     model = min(
         (variable for variable in decoded if variable.description in family[path]),
-        key=lambda variable: (not decoded[variable][0], decoded[variable][0][:1]),
+        key=lambda variable: (not len(decoded[variable][0]), decoded[variable][0][:1].tolist()),
     ).description
     gaps = not all(present.all() for _, present in decoded.values())
-    chosen = _encode(instants, model, units[model], gaps)
+    chosen = _encode(instants, zero, model, units[model], gaps)
     if chosen is None:
         raise UnitsMismatchError(
             f"no one unit holds every {path} of {described[model]} and {members[-1]} exactly"
@@ -158,48 +161,57 @@ def _rewrite(family: Mapping[str, Mapping[Description, Member]], members: list[M
         member.variables[name] = rewritten[member.variables[name]]
 
 
-def _instants(variable: Variable, units: TimeUnits) -> tuple[list[int], Values]:
+def _instants(variable: Variable, units: TimeUnits, zero: int) -> tuple[Values, Values]:
     """Those that are not missing, and which they are."""
     raw, decoding = np.asarray(variable.values), variable.description.decoding
     present = ~decoding.absent(raw) & np.isfinite(raw)
     if raw.dtype == INT64:
         present &= raw != NOT_A_TIME
-    return units.instants(decoding.exact(raw[present])), np.asarray(present)
+    return units.instants(decoding.exact(raw[present]), zero), np.asarray(present)
 
 
 def _encode(
-    instants: list[int], model: Description, own: TimeUnits, gaps: bool
+    instants: Values, zero: int, model: Description, own: TimeUnits, gaps: bool
 ) -> tuple[str, Values] | None:
     """The earliest file's units and type if they keep every instant; else the nearest that do."""
-    last_resort = None
-    for text, dtype in _candidates(instants, model, own, gaps):
+    last_resort, middle = None, zero + sum(ends_of(instants)) // 2 if len(instants) else None
+    for text, dtype in _candidates(middle, model, own, gaps):
         units = parse_units(text, own.calendar)
         if units is None:
             continue
-        spans = [instant - (units.epoch or 0) for instant in instants]
+        spans = exactly(instants, shift=zero - (units.epoch or 0))
         if dtype.kind == "f":
-            numbers: Values = np.array([span / units.step for span in spans]).astype(dtype)
+            numbers = _divided(spans, units.step).astype(dtype)
         else:
-            low, high = (limit * units.step for limit in (np.iinfo(dtype).min, np.iinfo(dtype).max))
-            if not all(low <= span <= high and not span % units.step for span in spans):
+            steps, limits = spans // units.step, np.iinfo(dtype)
+            low, high = ends_of(steps)
+            if low < limits.min or high > limits.max or (spans % units.step).any():
                 continue
-            numbers = np.array([span // units.step for span in spans], dtype)
+            numbers = steps.astype(dtype)
             last_resort = text, numbers
-        if units.instants(numbers) == instants:
+        if np.array_equal(units.instants(numbers, zero), instants):
             return text, numbers
     return last_resort
 
 
+def _divided(spans: Values, step: int) -> Values:
+    """Rounded once. numpy would first round an integer that a float cannot hold."""
+    quotients: Values = (spans / step).astype(FLOAT64)
+    with np.errstate(invalid="ignore"):
+        rounded = np.flatnonzero(spans.astype(FLOAT64).astype(spans.dtype) != spans)
+    quotients[rounded] = [span / step for span in spans[rounded].tolist()]
+    return quotients
+
+
 def _candidates(
-    instants: list[int], model: Description, own: TimeUnits, gaps: bool
+    middle: int | None, model: Description, own: TimeUnits, gaps: bool
 ) -> Iterator[tuple[str, DType]]:
     stored = model.decoding.stored
     if not model.decoding.packed and (stored.kind == "f" or not gaps):
         yield spelling(model)[0], stored
     yield from ((spelling(model)[0], dtype) for dtype in (INT64, FLOAT64))
     epochs = [own.since]
-    if own.epoch is not None and instants:
-        middle = (min(instants) + max(instants)) // 2
+    if own.epoch is not None and middle is not None:
         epochs.append(f" since {date_text(middle // DAY * DAY, own.calendar)}")
     yield from ((name + since, INT64) for since in epochs for name in STEPS)
 
@@ -224,6 +236,6 @@ def show(value: object, description: Description) -> str:
     if units is None or units.epoch is None or not np.isfinite(number := np.array([value])).all():
         return str(value)
     try:
-        return date_text(units.instants(number)[0], units.calendar)
+        return date_text(int(units.instants(number)[0]), units.calendar)
     except (ValueError, OverflowError):
         return str(value)

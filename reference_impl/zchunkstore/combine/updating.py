@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from zchunkstore.combine.axes import cells, extent
 from zchunkstore.combine.errors import OverlapError
 from zchunkstore.combine.joining import lay_out
-from zchunkstore.combine.members import Member, Recipe, Role
+from zchunkstore.combine.members import Member, Role
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.core.errors import ConflictError, InvalidArgumentError, ZChunkStoreError
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.hierarchy import Hierarchy

@@ -12,8 +12,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any
 
-from zchunkstore.combine.members import Recipe, scan_member
+from zchunkstore.combine.members import scan_member
 from zchunkstore.combine.processes import Forked, Process, Spawned, can_fork
+from zchunkstore.combine.recipe import Recipe
 from zchunkstore.combine.records import BundleWriter
 from zchunkstore.core.errors import InvalidArgumentError, MalformedSourceError, ZChunkStoreError
 from zchunkstore.core.uris import display
