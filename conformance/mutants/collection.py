@@ -14,7 +14,7 @@ MUTANTS = [
     ),
     _mutant(5, "groups ignore their start", "partitioning", 'grouping["start"]', "0"),
     _mutant(6, "dates are not padded", "partitioning", "digits = 2", "digits = 1"),
-    _mutant(6, "a misnamed folder is skipped", "listing", "!= match[0][:-1]:", "is None:"),
+    _mutant(6, "a misnamed folder is skipped", "listing", "if text != str(", "if not str("),
     _mutant(
         7,
         "keys sort as text",
@@ -48,15 +48,13 @@ MUTANTS = [
         16, "the last value is left out", "ranges", "values <= self.last", "values < self.last"
     ),
     _mutant(17, "segments start at row 0", "granules", "start + low - place", "low - place"),
-    _mutant(
-        17, "segments are not counted", "partition", 'sum(lengths) != extension["rows"]', "False"
-    ),
+    _mutant(17, "segments are not counted", "partition", "sum(lengths) != rows", "False"),
     _mutant(
         18,
         "a file's scale is ignored",
         "granules",
-        "wanted = {name: name in durations for name in raw}",
-        "wanted = {name: bool(item.attrs.pop('scale_factor', 0)) for name, item in copies.items()}",
+        "source = decode_cf_variable(name,",
+        "source.attrs.pop('scale_factor', 0); source = decode_cf_variable(name,",
     ),
     _mutant(19, "old rows are discarded", "inserting", 'self.merge.name != "replace"', "False"),
     _mutant(19, "rows stay unsorted", "inserting", 'axis.argsort(kind="stable")', "slice(None)"),

@@ -234,6 +234,25 @@ def test_adding_and_dropping_variables(tmp_path):
     assert code_of(collection.add_variable, "x", "u1", fill_value=-1) == "invalid-argument"
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        (".zmetadata", '"_ARRAY_DIMENSIONS":["time"]', ""),
+        (".zmetadata", '"_ARRAY_DIMENSIONS":["time"]', '"_ARRAY_DIMENSIONS":[[]]'),
+        (".zmetadata", '"rows":2', '"rows":-1'),
+        (".zmetadata", '"checksums":{"height":', '"checksums":{"height":[1.5],"other":'),
+        (".zcollection", '"fill_value":null', '"fill_value":"x"'),
+    ],
+)
+def test_a_damaged_document_is_named(tmp_path, file, old, new):
+    collection = daily(tmp_path, swath([0, 1]))
+    path = tmp_path / ("year=2022/month=01/day=30" if file == ".zmetadata" else "") / file
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(ZChunkStoreError, match=file) as raised:
+        collection.query().load()
+    assert raised.value.code == "invalid-collection"
+
+
 def test_damage_is_reported_and_can_be_replaced(tmp_path):
     collection = daily(tmp_path, swath([0, 30]), compressor=None)
     (tmp_path / "year=2022/month=01/day=30/height/0").write_bytes(bytes([1] * 8))

@@ -41,8 +41,7 @@ def test_filters_mean_what_they_mean_in_python(text):
         if expected:
             assert parsed.allows({"a": a})
             for key, value, known in (("a", a, {}), ("b", b, {"a": a})):
-                candidates = parsed.candidates(key, known, 100)
-                assert candidates is None or value in candidates
+                assert value in parsed.candidates(key, known)
 
 
 @pytest.mark.parametrize(

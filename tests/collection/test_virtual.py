@@ -46,6 +46,20 @@ def test_granules_are_split_merged_and_not_copied(tmp_path):
     assert collection.check(repair=True) == []
 
 
+@pytest.mark.parametrize("merge", ["upsert", "time_series"])
+def test_rows_outside_a_partitions_span_are_added_without_opening_its_files(tmp_path, merge):
+    collection = daily(tmp_path / "c")
+    collection.insert_files(granule(tmp_path / "a.nc", swath([9, 5, 7])))
+    (first,) = (tmp_path / "c/.granules").iterdir()
+    with watching("get") as seen:
+        collection.insert_files(granule(tmp_path / "b.nc", swath([12, 10], 1)), merge)
+        collection.insert_files(granule(tmp_path / "c.nc", swath([4], 2)), merge)
+    assert not any(first.name in uri for uri in seen)
+    expected = joined(swath([5, 7, 9]), swath([10, 12], 1), swath([4], 2))
+    assert_identical(collection.query(), expected)
+    assert_identical(collection.query(axis_range=(None, expected.time[0].values)), swath([4], 2))
+
+
 def test_they_mix_with_stored_rows_updates_and_views(tmp_path):
     collection = daily(tmp_path / "old/c", swath([0, 1]))
     collection.insert_files(granule(tmp_path / "old/a.nc", swath([1, 2, 30, 31, 50], 1)))

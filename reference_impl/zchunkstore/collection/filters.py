@@ -59,10 +59,9 @@ class Filter:
         except ZeroDivisionError:
             raise InvalidFilterError(f"the filter divides by zero at {dict(known)}") from None
 
-    def candidates(self, key: str, known: Known, limit: int) -> list[int] | None:
-        """Values of `key` among which are all that can match. None if there are over `limit`."""
-        found = _candidates(self._root, key, known) if self.allows(known) else set()
-        return None if _exceeds(found, limit) else sorted(found)
+    def candidates(self, key: str, known: Known) -> Collection[int]:
+        """Values of `key` among which are all that can match. It may be a very long range."""
+        return _candidates(self._root, key, known) if self.allows(known) else set()
 
 
 def _value(node: Any, known: Known) -> Any:
@@ -86,7 +85,7 @@ def _value(node: Any, known: Known) -> Any:
     return (_COMPARISONS.get(node.operation) or _ARITHMETIC[node.operation])(*values)
 
 
-def _exceeds(numbers: Collection[int], limit: int) -> bool:
+def exceeds(numbers: Collection[int], limit: int) -> bool:
     return bool(numbers[limit:]) if isinstance(numbers, range) else len(numbers) > limit
 
 
@@ -99,7 +98,7 @@ def _candidates(node: _Node, key: str, known: Known) -> Collection[int]:
     if node.operation == "or":
         possible = [item for item in node.operands if _value(item, known) is not False]
         options = [_candidates(item, key, known) for item in possible]
-        if any(_exceeds(option, 2**12) for option in options):
+        if any(exceeds(option, 2**12) for option in options):
             return _EVERY_KEY
         return set().union(*options)
     if node.operation == "not" or key not in node.operands:

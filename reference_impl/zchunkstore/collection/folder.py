@@ -7,6 +7,7 @@ from zchunkstore.collection.errors import InvalidCollectionError
 from zchunkstore.core.documents import Json, parse_json
 from zchunkstore.core.errors import (
     InvalidArgumentError,
+    InvalidMetadataError,
     TargetExistsError,
     UnsupportedFeatureError,
     ZChunkStoreError,
@@ -20,6 +21,10 @@ from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.threads import run_all
 
 LOCKS = ".locks"
+_SIGNS_OF_DAMAGE = (
+    KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError,
+    InvalidMetadataError,
+)  # fmt: skip
 
 
 def flat(path: str) -> str:
@@ -90,15 +95,9 @@ class Folder:
         """Report whatever is wrong in a document with the document's name."""
         try:
             yield
-        except (
-            KeyError,
-            TypeError,
-            ValueError,
-            AttributeError,
-            IndexError,
-            OverflowError,
-        ) as error:
-            if isinstance(error, ZChunkStoreError) and not isinstance(error, InvalidArgumentError):
+        except _SIGNS_OF_DAMAGE as error:
+            ours = InvalidArgumentError | InvalidMetadataError
+            if isinstance(error, ZChunkStoreError) and not isinstance(error, ours):
                 raise
             problem = f"it lacks the member {error}" if isinstance(error, KeyError) else error
             raise InvalidCollectionError(f"{self.show(*path)} is not valid: {problem}") from error

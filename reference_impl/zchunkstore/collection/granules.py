@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from xarray.conventions import decode_cf_variables
+from xarray.conventions import decode_cf_variable, decode_cf_variables
 
 from zchunkstore.arrays.nodes import Array
 from zchunkstore.arrays.reader import Reader
@@ -19,6 +19,7 @@ from zchunkstore.collection.errors import InvalidCollectionError
 from zchunkstore.collection.folder import Folder
 from zchunkstore.collection.partition import Partition, Segment
 from zchunkstore.collection.schema import Schema, Variable
+from zchunkstore.combine.members import time_attributes
 from zchunkstore.core.errors import NodeNotFoundError, located
 from zchunkstore.core.ranges import Integers, Values
 from zchunkstore.core.uris import display
@@ -28,6 +29,7 @@ from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.scanning import scan
 from zchunkstore.integrations.xarray_variables import raw_variable
 from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.threads import run_all
 
 GRANULES = ".granules"
 
@@ -74,39 +76,44 @@ def scan_granule(
     dataset, raw = _scan(
         uri, options.group, options.exclude, access, False if options.copy else None
     )
-    kinds = {name: variable.dtype.kind for name, variable in schema.variables.items()}
-    plain = _decoded(raw, frozenset(name for name, kind in kinds.items() if kind == "m"))
-    return dataset, {n: _closer(raw[n], plain[n], schema.variables.get(n)) for n in raw}
-
-
-def _decoded(raw: Mapping[str, Labelled], durations: frozenset[str]) -> dict[Any, Labelled]:
+    known = schema.variables
+    durations = {name: name in known and known[name].dtype.kind == "m" for name in raw}
     copies = {name: variable.copy(deep=False) for name, variable in raw.items()}
-    wanted = {name: name in durations for name in raw}
-    return dict(decode_cf_variables(copies, {}, decode_timedelta=wanted)[0])
+    plain = decode_cf_variables(copies, {}, decode_timedelta=durations)[0]
+    return dataset, {n: raw[n] if _is_alike(raw[n], known.get(n)) else plain[n] for n in raw}
 
 
-def _closer(raw: Labelled, plain: Labelled, variable: Variable | None) -> Labelled:
-    alike = variable and len(variable.dimensions) == raw.ndim and is_stored_like(raw, variable)
-    return raw if alike else plain
+def _is_alike(raw: Labelled, variable: Variable | None) -> bool:
+    """Whether the file's stored values are what the collection stores."""
+    return bool(variable and len(variable.dimensions) == raw.ndim and is_stored_like(raw, variable))
 
 
 @lru_cache(maxsize=1024)
-def _raw_variables(folder: Folder, granule: str) -> dict[str, Labelled]:
-    hierarchy = Hierarchy(folder.locate(GRANULES, granule), folder.access)
-    return {name: raw_variable(Array(hierarchy, name)) for name in hierarchy.children("")}
+def _granule(folder: Folder, name: str) -> Hierarchy:
+    return Hierarchy(folder.locate(GRANULES, name), folder.access)
 
 
 def _read_box(folder: Folder, granule: str, variable: Variable, box: Mapping[str, slice]) -> Values:
-    name, raw = variable.name, _raw_variables(folder, granule)
-    if name not in raw:
+    name, hierarchy = variable.name, _granule(folder, granule)
+    if hierarchy.node(name) is None:
         raise InvalidCollectionError(f"{folder.show(GRANULES, granule)} has no array {name!r}")
-    # Bounds take their time units from the variable that names them.
-    related = {n: item for n, item in raw.items() if name in (n, str(item.attrs.get("bounds")))}
-    plain = _decoded(related, frozenset([name] * (variable.dtype.kind == "m")))[name]
-    source = _closer(raw[name], plain, variable).isel(box, missing_dims="ignore")
+    # Read before it is decoded, or xarray would read times twice more to learn their type.
+    source = raw_variable(Array(hierarchy, name)).isel(box, missing_dims="ignore").load()
+    if not _is_alike(source, variable):
+        if variable.dtype.kind == "M" and source.ndim > 1:
+            source.attrs = _inherited(hierarchy, name) | source.attrs
+        source = decode_cf_variable(name, source, decode_timedelta=variable.dtype.kind == "m")
     with located(folder.show(GRANULES, granule)):
         sizes = {dimension: span.stop - span.start for dimension, span in box.items()}
         return np.asarray(conform(source, variable, sizes).values)
+
+
+def _inherited(hierarchy: Hierarchy, bounds: str) -> dict[str, Any]:
+    """Bounds take their time units from the variable that names them."""
+    for _, node in hierarchy.walk():
+        if str(node.attributes.get("bounds")) == bounds:
+            return time_attributes(node.attributes)
+    return {}
 
 
 def row_origins(partition: Partition) -> tuple[Values, Integers]:
@@ -142,11 +149,14 @@ def read_virtual(
         dimension: slice(low, low + length)
         for dimension, low, length in zip(variable.dimensions, corner, out.shape, strict=True)
     }
-    for granule, group in groupby(sorted(wanted), key=lambda run: run[0]):
-        runs = list(group)
+
+    def read(runs: list[tuple[str, int, int, int]]) -> None:
         first, last = runs[0][1], max(start + length for _, start, _, length in runs)
-        box[variable.dimensions[along]] = slice(first, last)
-        values = np.moveaxis(_read_box(folder, granule, variable, box), along, 0)
+        rows = {variable.dimensions[along]: slice(first, last)}
+        values = np.moveaxis(_read_box(folder, runs[0][0], variable, box | rows), along, 0)
         target = np.moveaxis(out, along, 0)
         for _, start, low, length in runs:
             target[low : low + length] = values[start - first : start - first + length]
+
+    by_granule = groupby(sorted(wanted), key=lambda run: run[0])
+    run_all(read, [list(runs) for _, runs in by_granule], folder.in_flight)

@@ -26,7 +26,7 @@ from zchunkstore.collection.granules import (
 from zchunkstore.collection.merging import Merge
 from zchunkstore.collection.partition import IMMUTABLE, Partition, Segment
 from zchunkstore.collection.partitioning import Key
-from zchunkstore.collection.ranges import span_of
+from zchunkstore.collection.ranges import recorded_span, span_of
 from zchunkstore.collection.schema import Schema, require_unchanged
 from zchunkstore.collection.snapshot import Piece, Snapshot
 from zchunkstore.core.errors import located
@@ -188,13 +188,21 @@ class Insertion:
             require_unchanged(self.folder, self.schema)
             old = committer.settled(path)
             if old is not None and self.merge.name != "replace":
-                axis = self._snapshot.whole(Piece(old), self.schema.axis)
-                kept = self.merge.kept(axis, np.concatenate([rows.axis for rows in inserted]))
-                inserted = [Rows(axis[kept], kept, state=old), *inserted]
+                new_axis = np.concatenate([rows.axis for rows in inserted])
+                inserted = [self._staying(old, new_axis), *inserted]
             state, values = self._joined(path, [rows for rows in inserted if len(rows.axis)])
             variables = self.schema.partitioned
             arrays = {name: encode(variables[name], item, self.schema) for name, item in values}
             committer.store(old, state, arrays)
+
+    def _staying(self, old: Partition, inserted: Values) -> Rows:
+        span = recorded_span(self._snapshot, old)
+        if span is not None and (inserted.min() > span[1] or inserted.max() < span[0]):
+            # All stay in their order, so the ends stand in for an axis that may lie in many files.
+            return Rows(span.repeat([old.rows - 1, 1]), state=old)
+        axis = self._snapshot.whole(Piece(old), self.schema.axis)
+        kept = self.merge.kept(axis, inserted)
+        return Rows(axis[kept], kept, state=old)
 
     @property
     def _snapshot(self) -> Snapshot:

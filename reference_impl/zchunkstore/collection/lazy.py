@@ -20,8 +20,6 @@ from zchunkstore.sources.threads import CORES, run_all
 _WORTH_A_THREAD = 2**17
 """With fewer bytes a partition, threads lose more in handing over than they gain."""
 
-"""Indices along one dimension, never decreasing."""
-
 
 class _Rows(BackendArray):
     """One variable, through all pieces of a snapshot."""

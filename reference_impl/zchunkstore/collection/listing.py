@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from zchunkstore.collection.errors import InvalidCollectionError
-from zchunkstore.collection.filters import Filter
+from zchunkstore.collection.filters import Filter, exceeds
 from zchunkstore.collection.folder import Folder
 from zchunkstore.collection.partitioning import Key, Partitioning
 from zchunkstore.core.errors import InvalidArgumentError
@@ -36,10 +36,11 @@ def find_keys(
 
     def below(prefix: Key, limit: int) -> list[Key]:
         known, depth = dict(zip(levels, prefix, strict=False)), len(prefix) + 1
-        options = (item.candidates(levels[depth - 1], known, limit) for item in parsed)
-        numbers = next((option for option in options if option is not None), None)
-        if numbers is None:
-            numbers = _listed(folder, partitioning, prefix)
+        options = [item.candidates(levels[depth - 1], known) for item in parsed]
+        few = next((option for option in options if not exceeds(option, limit)), None)
+        numbers = _listed(folder, partitioning, prefix) if few is None else sorted(few)
+        for option in options:
+            numbers = list(filter(option.__contains__, numbers))
         return [
             key
             for key in ((*prefix, number) for number in numbers)
@@ -60,14 +61,15 @@ def find_keys(
 
 def _listed(folder: Folder, partitioning: Partitioning, prefix: Key) -> list[int]:
     level, path = len(prefix), partitioning.path(prefix)
-    pattern = re.compile(re.escape(partitioning.levels[level]) + r"=(-?[0-9]+)/")
-    numbers = []
-    for match in filter(None, map(pattern.fullmatch, folder.names(path))):
-        numbers.append(int(match[1]))
-        if (expected := partitioning.folder(level, numbers[-1])) != match[0][:-1]:
+    name = partitioning.levels[level]
+    texts = re.findall(f"^{re.escape(name)}=(-?[0-9]+)/$", "\n".join(folder.names(path)), re.M)
+    numbers = list(map(int, texts))
+    for text, number in zip(texts, numbers, strict=True):
+        if text != str(number).zfill(partitioning.digits):
             raise InvalidCollectionError(
-                f"{folder.show(path, match[0])} is misnamed. Rename it to {expected}", "COL-006"
-            )
+                f"{folder.show(path, f'{name}={text}')} is misnamed. "
+                f"Rename it to {partitioning.folder(level, number)}", "COL-006",
+            )  # fmt: skip
     return sorted(numbers)
 
 

@@ -20,6 +20,7 @@ from zchunkstore.dataset.virtual import safe_name
 RECORD = ".zmetadata"
 IMMUTABLE = ".immutable"
 MAX_CHUNKS = 2**20
+_CHECKSUM_TYPES = {int, type(None)}
 
 Fingerprint = Mapping[str, str]
 """A digest of each variable of a partition."""
@@ -47,6 +48,9 @@ class StoredArray:
     def __post_init__(self) -> None:
         if self.zarray.get("dimension_separator") not in (None, ".", "/"):
             raise ValueError("a dimension_separator is a dot or a slash")
+        names = self.zattrs["_ARRAY_DIMENSIONS"]
+        if list(map(type, names)) != [str] * len(self.zarray["shape"]):
+            raise ValueError("_ARRAY_DIMENSIONS must have a name for each dimension")
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -138,18 +142,22 @@ def parse_partition(folder: Folder, path: str, data: bytes, dimension: str) -> P
         for name in (key.removesuffix("/.zarray") for key in listed if key.endswith("/.zarray")):
             checksums = extension["checksums"][name] if extension else None
             array = StoredArray(listed[f"{name}/.zarray"], listed[f"{name}/.zattrs"], checksums)
-            if math.prod(array.grid) != len(checksums or ()) and extension:
+            if (math.prod(array.grid) != len(checksums or ()) and extension) or not (
+                set(map(type, checksums or ())) <= _CHECKSUM_TYPES
+            ):
                 raise ValueError(f"{name} must have a checksum for each chunk")
             arrays[_checked(name)] = array
         if not extension:
             return Partition(path, count_rows(arrays, dimension), arrays, foreign=digest(data))
+        if (rows := int(extension["rows"])) < 0 or rows != extension["rows"]:
+            raise ValueError("its rows must be a whole number, 0 or more")
         segments = [Segment(*segment) for segment in extension.get("segments", ())]
         lengths = [stop - start for granule, start, stop in segments if _checked(granule)]
-        if segments and (sum(lengths) != extension["rows"] or min(lengths) < 1):
+        if segments and (sum(lengths) != rows or min(lengths) < 1):
             raise ValueError("its segments do not add up to its rows")
         return Partition(
             path,
-            int(extension["rows"]),
+            rows,
             arrays,
             tuple(segments),
             tuple(map(str, extension["virtual"])) if segments else (),

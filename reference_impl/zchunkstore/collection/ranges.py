@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from zchunkstore.collection.partition import Partition
 from zchunkstore.collection.partitioning import Date, Key
 from zchunkstore.collection.schema import Schema
 from zchunkstore.collection.snapshot import Piece, Snapshot
@@ -41,9 +42,7 @@ class AxisRange:
     def narrow(self, snapshot: Snapshot, piece: Piece) -> Piece:
         """The axis is read only where the range begins or ends inside the partition."""
         axis = snapshot.schema.variables[snapshot.schema.axis]
-        if piece.base.span is not None:
-            with snapshot.folder.parsing(piece.base.path):
-                span = _parse_span(piece.base.span, axis.dtype)
+        if (span := recorded_span(snapshot, piece.base)) is not None:
             above, below = self._above(span), self._below(span)
             if not (above[1] and below[0]):
                 return replace(piece, rows=np.zeros(0, np.int64))
@@ -59,9 +58,13 @@ def span_of(values: Values) -> list[str]:
     return [str(end) for end in (ends.view(np.int64) if ends.dtype.kind in "mM" else ends).tolist()]
 
 
-def _parse_span(span: Any, dtype: DType) -> Values:
-    least, greatest = map(float if dtype.kind == "f" else int, span)
-    return np.array([least, greatest], dtype)
+def recorded_span(snapshot: Snapshot, state: Partition) -> Values | None:
+    if state.span is None:
+        return None
+    dtype = snapshot.schema.variables[snapshot.schema.axis].dtype
+    with snapshot.folder.parsing(state.path):
+        least, greatest = map(float if dtype.kind == "f" else int, state.span)
+        return np.array([least, greatest], dtype)
 
 
 def parse_range(given: Any, dtype: DType) -> AxisRange:

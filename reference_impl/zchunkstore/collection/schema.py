@@ -176,7 +176,7 @@ def describe_variables(variables: Iterable[Variable]) -> tuple[Json, Json]:
 
 def extension_of(document: Json) -> Json:
     extension: Json = document.get(EXTENSION, {})
-    if EXTENSION in document and extension["version"] != VERSION:
+    if EXTENSION in document and (extension["version"] != VERSION or extension["version"] is True):
         raise UnsupportedFeatureError(
             f"it has version {extension['version']!r}, and only {VERSION} is known", "COL-003"
         )

@@ -40,12 +40,23 @@ def examine(location: Location, access: Access | None = None, *, strict: bool = 
             hierarchy = Hierarchy(location, access)
         except NodeNotFoundError:
             if not _check_lone_manifest(findings, location, access):
+                _refuse_collection(location, access)
                 raise
         else:
             _Dataset(hierarchy, report, strict).check_node("")
             if to_uri(location).endswith(f"/{MANIFEST}") and not report.manifests:
                 _check_lone_manifest(findings, location, access)
+    report.problems = list(dict.fromkeys(report.problems))
     return report
+
+
+def _refuse_collection(location: Location, access: Access | None) -> None:
+    fetcher = Fetcher(uri := dataset_uri(location), access)
+    if any(fetcher.identify(child(uri, name)) for name in (".zcollection", ".view")):
+        raise NodeNotFoundError(
+            "is a collection or a view, not a dataset. "
+            "To check a collection, run `zchunkstore collection check`", "MAN-029",
+        )  # fmt: skip
 
 
 def _check_lone_manifest(findings: Findings, location: Location, access: Access | None) -> bool:
