@@ -5,6 +5,8 @@ import hashlib
 import logging
 import socket
 from collections.abc import Sequence
+from functools import partial
+from operator import call
 from typing import Any
 
 from zchunkstore.core.errors import (
@@ -72,14 +74,8 @@ class Gateway:
             raise web.HTTPMisdirectedRequest
         key = request.match_info["key"]
         try:
-            found = await asyncio.wrap_future(submit(self._find, key))
-            if found is None:
-                raise web.HTTPNotFound
-            stored, etag = found
-            response, offset, size = _negotiate(request, stored.size, etag)
-            # Even without a body, one byte is read: that is what shows a changed source.
-            has_body = request.method == hdrs.METH_GET and response.status in (200, 206)
-            first = await _read(stored, offset, min(size, _PIECE if has_body else 1))
+            answer = submit(partial(self._answer, request), key)
+            response, first, rest = await asyncio.wrap_future(answer)
         except ZChunkStoreError as error:
             # The message names files on this machine, so the client gets the code alone.
             logger.error("%r: %s", key, error)
@@ -87,11 +83,23 @@ class Gateway:
         is_document = key.rpartition("/")[2] in DOCUMENTS
         response.content_type = "application/json" if is_document else "application/octet-stream"
         await response.prepare(request)
-        if has_body:
-            await response.write(first)
-            for at in range(_PIECE, size, _PIECE):
-                await response.write(await _read(stored, offset + at, min(size - at, _PIECE)))
+        await response.write(first)
+        for read in rest:
+            await response.write((await asyncio.wrap_future(submit(call, read)))[0])
         return response
+
+    def _answer(self, request: web.Request, key: str) -> tuple[web.StreamResponse, Any, list[Any]]:
+        """The status and headers, the body's first piece, and calls that read the others."""
+        if (found := self._find(key)) is None:
+            raise web.HTTPNotFound
+        stored, etag = found
+        response, offset, size = _negotiate(request, stored.size, etag)
+        if request.method != hdrs.METH_GET or response.status not in (200, 206):
+            # Even without a body, one byte is read: that is what shows a changed source.
+            stored.read([(offset, min(size, 1))])
+            return response, b"", []
+        first, *rest = [(offset + at, min(size - at, _PIECE)) for at in range(0, size or 1, _PIECE)]
+        return response, stored.read([first])[0], [partial(stored.read, [each]) for each in rest]
 
     def _find(self, key: str) -> tuple[Stored, str] | None:
         try:
@@ -106,12 +114,6 @@ class Gateway:
         else:
             stored = InMemory(identity := stored.whole())
         return stored, hashlib.sha256(identity).hexdigest()[:32]
-
-
-async def _read(stored: Stored, offset: int, size: int) -> Any:
-    if isinstance(stored, InMemory):
-        return stored.read([(offset, size)])[0]
-    return (await asyncio.wrap_future(submit(stored.read, [(offset, size)])))[0]
 
 
 def _negotiate(request: web.Request, size: int, etag: str) -> tuple[web.StreamResponse, int, int]:

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from zchunkstore.core.errors import InvalidArgumentError, SourceNotAllowedError
 from zchunkstore.core.uris import display, join, parent, public, split
-from zchunkstore.sources.local import Location, local_path, to_uri
+from zchunkstore.sources.local import Location, to_uri
 
 Options = Mapping[str, Any]
 
@@ -120,7 +120,7 @@ class Policy:
 
     def _confine(self, uri: str) -> None:
         """Links are followed anew each time, since they may change while a server runs."""
-        real = to_uri(os.path.realpath(local_path(uri))) if uri.startswith("file:") else uri
+        real = to_uri(uri, folder=True) if uri.startswith("file:") else uri
         named = [*self.allow, *(new for _, new in self.mirrors), *filter(None, [self.source])]
         if not any(inside(prefix, real) for prefix in (parent(self.origin), *named)):
             raise SourceNotAllowedError(
