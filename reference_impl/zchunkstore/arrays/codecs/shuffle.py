@@ -1,5 +1,6 @@
 """The byte shuffle: all first bytes of the elements, then all second bytes, and so on."""
 
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,6 +13,8 @@ from zchunkstore.core.ranges import Buffer, Range, Values
 from zchunkstore.sources.stored import InMemory, Stored
 
 _SIMD_PAYS_ABOVE = 32 * 2**10
+_IMPORT_PAYS_ABOVE = 64 * 2**20
+"""Importing numcodecs takes about as long as numpy takes to unshuffle this much."""
 
 
 class Shuffle(BytesCodec):
@@ -22,6 +25,7 @@ class Shuffle(BytesCodec):
     def __init__(self, configuration: Json) -> None:
         super().__init__(configuration)
         self.width = max(int(configuration.get("elementsize", 4)), 1)
+        self._unshuffled = 0
 
     def encoded_size(self, size: int) -> int:
         return size
@@ -35,7 +39,9 @@ class Shuffle(BytesCodec):
     def _unshuffle(self, chunks: Sequence[Sequence[Buffer]], size: int) -> Buffer:
         """Chunks of `size` bytes, each given in pieces, decoded and joined."""
         total = size * len(chunks)
-        if 1 < self.width < 256 and _SIMD_PAYS_ABOVE < total < 2**29:
+        self._unshuffled += total
+        has_blosc = self._unshuffled > _IMPORT_PAYS_ABOVE or "numcodecs" in sys.modules
+        if has_blosc and 1 < self.width < 256 and _SIMD_PAYS_ABOVE < total < 2**29:
             from zchunkstore.arrays.codecs.blosc import SHUFFLED, UNSPLIT, Header, decode_blocks
 
             # Blosc unshuffles several times faster than numpy, and takes blocks stored as they are.
@@ -44,9 +50,11 @@ class Shuffle(BytesCodec):
             return decode_blocks(header, [[length, *chunk] for chunk in chunks])
         joined = b"".join(piece for chunk in chunks for piece in chunk)
         stored = np.frombuffer(joined, np.uint8).reshape(len(chunks), size)
-        plain, count = stored.copy(), size // self.width
-        planes = stored[:, : count * self.width].reshape(len(chunks), self.width, count)
-        plain[:, : count * self.width] = planes.transpose(0, 2, 1).reshape(len(chunks), -1)
+        plain, count = np.empty_like(stored), size // self.width
+        whole = count * self.width
+        for byte in range(self.width if count else 0):
+            plain[:, byte : whole : self.width] = stored[:, byte * count : (byte + 1) * count]
+        plain[:, whole:] = stored[:, whole:]
         return plain.ravel().data
 
     def pick(self, chunks: Sequence[Buffer], shape: Shape, box: Box) -> Values:
