@@ -24,8 +24,11 @@ def scaled(usual: int, scale: float) -> int:
 
 def command(*arguments: object) -> str:
     """What `zchunkstore ARGUMENTS` prints, in a process of its own."""
-    program = Path(sys.executable).with_name("zchunkstore")
-    words = [str(word) for word in (program, *arguments)]
+    return python("-m", "zchunkstore", *arguments)
+
+
+def python(*arguments: object) -> str:
+    words = [sys.executable, *map(str, arguments)]
     return subprocess.run(
         words, check=True, stdout=subprocess.PIPE, text=True, env=_WITH_BYTECODE
     ).stdout

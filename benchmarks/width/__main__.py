@@ -19,19 +19,19 @@ def cell(outcome: Outcome, interface: str) -> str:
 
 def table(module: str, sizes: list[str], only: str) -> list[str]:
     cells: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-    peers: dict[str, set[str]] = defaultdict(set)
+    peers: dict[tuple[str, str], set[str]] = defaultdict(set)
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             for job in import_module(f"{__package__}.{module}").jobs(Path(folder), SCALES[size]):
                 if only in job.name:
                     outcome = run_job(job, seconds=0.15, least_rounds=1 if SCALES[size] > 1 else 3)
-                    peers[job.name] |= {outcome.best_peer() or "none"}
                     for interface in job.ours:
+                        peers[job.name, interface].add(outcome.best_peer() or "none")
                         cells[job.name, interface][size] = cell(outcome, interface)
     rows = [["Job", "Through", *sizes, "Fastest peer"], ["---"] * (len(sizes) + 3)]
     for (job, interface), found in cells.items():
         figures = [found.get(size, "") for size in sizes]
-        rows.append([job, interface, *figures, ", ".join(sorted(peers[job]))])
+        rows.append([job, interface, *figures, ", ".join(sorted(peers[job, interface]))])
     return [f"| {' | '.join(row)} |" for row in rows]
 
 
