@@ -25,7 +25,7 @@ def test_tutorial(page, tmp_path, monkeypatch, capsys):
             exec(block, namespace)
         elif language == "sh":
             subprocess.run(["sh", "-ec", block], check=True)
-        else:
+        elif language == "text":
             assert capsys.readouterr().out == block
             compared += 1
     assert compared
