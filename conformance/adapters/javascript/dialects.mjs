@@ -6,13 +6,13 @@ import { requireSource, valueOfReference } from "./manifest.mjs";
 import { joinPath, pathOf, resolveUri } from "./storage.mjs";
 
 const DOCUMENT_KEY = /(^|\/)(\.zgroup|\.zarray|\.zattrs|zarr\.json|\.zchunkstore)$/;
+const IGNORED_KEY = /(^|\/)\.(zmetadata|zrefstore)$/;
 const ARRAY_TO_BYTES = ["bytes", "sharding_indexed", "vlen-utf8", "vlen-bytes"];
 
-/** DIA-002: the prefixes that keys may have, the preferred one first. */
-function possiblePrefixes(path, folder) {
+/** DIA-002: the prefixes that keys may have. */
+function possiblePrefixes(folder) {
   const names = pathOf(folder).split("/").filter(Boolean);
-  const runs = names.map((_, index) => names.slice(-1 - index).join("/"));
-  return [path, "", ...runs].map((run) => run && `${run}/`);
+  return ["", ...names.map((_, index) => `${names.slice(-1 - index).join("/")}/`)];
 }
 
 /** DIA-007, DIA-014. */
@@ -37,7 +37,7 @@ export function unversionedTable(manifest, url, array, folder, fallbacks) {
   };
   const keys = Object.keys(members);
   const fitsFirstKey = (prefix) => keys.length > 0 && parse(prefix, keys[0]);
-  const prefix = possiblePrefixes(array.path, folder).find(fitsFirstKey) ?? "";
+  const prefix = possiblePrefixes(folder).find(fitsFirstKey) ?? "";
   const values = new Map();
   for (const key of keys) {
     const where = `chunk ${key} of /${array.path}`;
@@ -94,7 +94,7 @@ export function unfoldSingleDocument(members, url) {
     if (!references.has(path) && !documents.has(key)) documents.set(key, group);
   }
   for (const [key, reference] of Object.entries(members)) {
-    if (DOCUMENT_KEY.test(key)) continue;
+    if (DOCUMENT_KEY.test(key) || IGNORED_KEY.test(key)) continue;
     const path = ancestorsOf(key).findLast((ancestor) => references.has(ancestor));
     if (path === undefined) fail("invalid-chunk-key", `${key} in ${url} is in no array`);
     references.get(path)[key] = reference;

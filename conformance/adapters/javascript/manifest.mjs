@@ -5,7 +5,6 @@ import { packedTable } from "./packed.mjs";
 import { readSpan, resolveUri } from "./storage.mjs";
 
 const REFERENCE_MEMBERS = ["offset", "size", "source", "stride", "count"];
-const MAX_GAP_TO_READ_OVER = 4096;
 const ignored = () => true;
 const SOURCE_MEMBERS = {
   uri: (value) => isString(value) && value !== "",
@@ -14,21 +13,12 @@ const SOURCE_MEMBERS = {
 
 /** MAN-014, MAN-016, RNG-013. `locate` gives the source's URL, once it is needed (MAN-024). */
 export function valueOfReference({ offset, size, stride = size, count = 1 }, locate) {
-  const inSource = (position) => offset + Math.floor(position / size) * stride + (position % size);
-
   async function read(start, end) {
-    if (start === end) return Buffer.alloc(0);
-    const url = locate();
-    const [first, length] = [inSource(start), inSource(end - 1) + 1 - inSource(start)];
-    if (length === end - start) return readSpan(url, first, length);
-    const span = stride - size <= MAX_GAP_TO_READ_OVER && (await readSpan(url, first, length));
     const pieces = [];
     for (let position = start; position < end; position += pieces.at(-1).length) {
-      const from = inSource(position);
-      const wanted = Math.min(size - (position % size), end - position);
-      pieces.push(
-        span ? span.subarray(from - first).subarray(0, wanted) : await readSpan(url, from, wanted),
-      );
+      const [piece, skipped] = [Math.floor(position / size), position % size];
+      const wanted = Math.min(size - skipped, end - position);
+      pieces.push(await readSpan(locate(), offset + piece * stride + skipped, wanted));
     }
     return Buffer.concat(pieces);
   }

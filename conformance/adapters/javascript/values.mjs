@@ -1,4 +1,4 @@
-// An array's elements. zarrita decodes the chunks and cuts boxes out of them.
+// An array's elements. zarrita decodes the chunks.
 import * as zarr from "zarrita";
 import { fail } from "./checks.mjs";
 import { chunkNumber } from "./layout.mjs";
@@ -57,25 +57,15 @@ function codecsOf({ path, codecs, shape }, TypedArray) {
 }
 
 /** Adds MAN-020, since zarrita does not count the elements that it decodes. */
-class CheckedArray extends zarr.Array {
-  #decoded = new Map();
-
-  getChunk(coordinates) {
-    const key = coordinates.join(".");
-    if (!this.#decoded.has(key)) this.#decoded.set(key, this.#decode(coordinates));
-    return this.#decoded.get(key);
-  }
-
-  async #decode(coordinates) {
-    const corrupt = () => fail("corrupt-chunk", `chunk ${coordinates.join(".")} does not decode`);
-    const chunk = await super.getChunk(coordinates).catch((error) => {
-      if (error instanceof zarr.CodecPipelineError) corrupt();
-      throw error;
-    });
-    // A typed array leaves out the bytes of a last, partial element, but its buffer has them.
-    const { length, byteLength, buffer } = chunk.data;
-    return length === product(this.chunks) && byteLength === buffer.byteLength ? chunk : corrupt();
-  }
+async function decodedChunk(stored, coordinates) {
+  const corrupt = () => fail("corrupt-chunk", `chunk ${coordinates.join(".")} does not decode`);
+  const chunk = await stored.getChunk(coordinates).catch((error) => {
+    if (error instanceof zarr.CodecPipelineError) corrupt();
+    throw error;
+  });
+  // A typed array leaves out the bytes of a last, partial element, but its buffer has them.
+  const { length, byteLength, buffer } = chunk.data;
+  return length === product(stored.chunks) && byteLength === buffer.byteLength ? chunk : corrupt();
 }
 
 /** A scalar is shown to zarrita with one dimension, so that every result has the same form. */
@@ -88,7 +78,7 @@ function openWithZarrita(array, TypedArray) {
       return value ? new Uint8Array(await value.read(0, value.size)) : undefined;
     },
   };
-  return new CheckedArray(store, "/", {
+  return new zarr.Array(store, "/", {
     shape: atLeastOne(array.shape),
     data_type: array.dataType === "bool" ? "uint8" : array.dataType,
     chunk_grid: { name: "regular", configuration: { chunk_shape: atLeastOne(array.chunkShape) } },
@@ -114,19 +104,7 @@ function positionsOf(item, length) {
   return sequence(Math.max(Math.ceil((stop - start) / step), 0), (index) => start + index * step);
 }
 
-/**
- * zarrita has no lists or negative steps, and fetches chunks that a step jumps over (MAN-024).
- * So it is asked for runs of neighbours. A run's `target` is its position in the result.
- */
-function runsOf(positions) {
-  const runs = [];
-  positions.forEach((position, target) => {
-    if (runs.at(-1)?.stop === position) runs.at(-1).stop++;
-    else runs.push({ start: position, stop: position + 1, target });
-  });
-  return runs;
-}
-
+/** zarrita selects no lists or negative steps, and fetches chunks that a step skips (MAN-024). */
 export async function readValues(array, selection = []) {
   const TypedArray = TYPED_ARRAYS.get(array.dataType);
   if (!TypedArray) fail("unsupported-feature", `/${array.path} has the type ${array.dataType}`);
@@ -135,15 +113,14 @@ export async function readValues(array, selection = []) {
   const positions = stored.shape.map((length, axis) => positionsOf(selection[axis] ?? {}, length));
   const lengths = positions.map((list) => list.length);
   const elements = new TypedArray(product(lengths));
-  for (const runs of combinations(positions.map(runsOf))) {
-    const box = await zarr.get(stored, runs.map(({ start, stop }) => zarr.slice(start, stop)));
-    const copy = (axis, from, to) => {
-      if (axis === runs.length) elements[to] = box.data[from];
-      for (let i = 0; i < (box.shape[axis] ?? 0); i++) {
-        copy(axis + 1, from + i * box.stride[axis], to * lengths[axis] + runs[axis].target + i);
-      }
-    };
-    copy(0, 0, 0);
+  const chunks = new Map();
+  let filled = 0;
+  for (const point of combinations(positions)) {
+    const at = point.map((position, axis) => Math.floor(position / stored.chunks[axis]));
+    if (!chunks.has(`${at}`)) chunks.set(`${at}`, await decodedChunk(stored, at));
+    const { data, stride } = chunks.get(`${at}`);
+    const step = (sum, position, axis) => sum + (position % stored.chunks[axis]) * stride[axis];
+    elements[filled++] = data[point.reduce(step, 0)];
   }
   const isKept = (_, axis) => axis < array.shape.length && typeof selection[axis] !== "number";
   return { shape: lengths.filter(isKept), elements };
