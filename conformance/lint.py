@@ -4,9 +4,8 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from conformance.mutants import Mutant, StaleMutantError, load_mutants
@@ -14,24 +13,20 @@ from zchunkstore_conformance.cases import Case, fixture_files, load_cases
 from zchunkstore_conformance.resources import read_json, schema_problems
 from zchunkstore_conformance.spec import Spec
 
-UNTESTABLE = Path(__file__).parent / "untestable"
-
 _HOST = re.compile(r"\b(?:https?|s3|gs|gcs|az|abfs|ftp)://(?!\$\{)[^/\"\\\s]+")
 _ABSENT = object()
 Change = tuple[str, Any, Any]
 """A place, and what the twin and the case have there."""
 
 
-def rule_problems(
-    spec: Spec, cases: Sequence[Case], mutants: Sequence[Mutant], untestable: Mapping[str, str]
-) -> Iterator[str]:
+def rule_problems(spec: Spec, cases: Sequence[Case], mutants: Sequence[Mutant]) -> Iterator[str]:
     rules = spec.rules()
     known = Counter(rule.id for rule in rules)
     cited = {name for case in cases for name in case.rules}
     broken = {mutant.rule for mutant in mutants}
     yield from (f"{name} is stated {count} times" for name, count in known.items() if count > 1)
     for rule in rules:
-        if rule.binding and rule.id not in untestable:
+        if rule.binding:
             if rule.id not in cited:
                 yield f"{rule.id} ({rule.file}) has no case"
             if rule.id not in broken:
@@ -40,11 +35,7 @@ def rule_problems(
         yield f"{file} has a requirement without a rule ID: {paragraph[:70]!r}"
     for case in cases:
         yield from (f"{case.id} cites {n}, which is no rule" for n in case.rules if n not in known)
-    for name in sorted((broken | untestable.keys()) - known.keys()):
-        yield f"{name} is no rule, but has a mutant or is listed as untestable"
-    for name, reason in untestable.items():
-        if name in broken or not reason.strip():
-            yield f"{name} is listed as untestable, but has a mutant or no reason"
+    yield from (f"{name} is no rule, but has a mutant" for name in sorted(broken - known.keys()))
 
 
 def mutant_problems(mutants: Sequence[Mutant]) -> Iterator[str]:
@@ -103,6 +94,8 @@ def twin_problems(cases: Sequence[Case]) -> Iterator[str]:
             if not places or (len(places) > 1 and not case.difference):
                 where = ", ".join(list(places.values())[:4])
                 yield f"{case.id} differs from its twin in {len(places)} places: {where}"
+            elif len(places) == 1 and case.difference:
+                yield f"{case.id} differs from its twin in one place, and needs no explanation"
 
 
 def _input(case: Case) -> dict[str, Any]:
@@ -142,7 +135,7 @@ def example_problems(spec: Spec, cases: Sequence[Case]) -> Iterator[str]:
     documents = [json.dumps(document, sort_keys=True) for c in cases for document in _documents(c)]
     everything = "\n".join(documents)
     for block in spec.examples():
-        labels = dict(label.partition("=")[::2] for label in block.labels)
+        labels = block.labels
         if labels.keys() & {"read", "get"}:
             # These hold what is expected, which a case words differently.
             name = labels.get("example", "")
@@ -177,14 +170,9 @@ def file_problems(cases: Sequence[Case]) -> Iterator[str]:
 
 def main(filters: Sequence[str]) -> int:
     spec, cases, mutants = Spec(), load_cases(), load_mutants()
-    untestable = {
-        name: reason
-        for path in UNTESTABLE.glob("*.json")
-        for name, reason in read_json(path).items()
-    }
     problems = [
         *file_problems(cases),
-        *rule_problems(spec, cases, mutants, untestable),
+        *rule_problems(spec, cases, mutants),
         *mutant_problems(mutants),
         *case_problems(spec, cases),
         *twin_problems(cases),
@@ -195,8 +183,8 @@ def main(filters: Sequence[str]) -> int:
         print(line)
     rules = spec.rules()
     print(
-        f"{len(rules)} rules ({sum(rule.binding for rule in rules)} with a MUST, "
-        f"{len(untestable)} of them untestable), {len(cases)} cases "
+        f"{len(rules)} rules ({sum(rule.binding for rule in rules)} with a MUST), "
+        f"{len(cases)} cases "
         f"({sum(case.invalid for case in cases)} invalid, of which "
         f"{sum(bool(case.difference) for case in cases)} explain their difference), "
         f"{len(mutants)} mutants: {len(problems)} problems"

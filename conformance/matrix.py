@@ -23,10 +23,9 @@ _SUMMARY = re.compile(r"(?<=<!-- matrix -->\n).*(?=<!-- end of matrix -->)", re.
 
 
 def commands() -> list[list[str]]:
-    javascript = ADAPTERS / "javascript" / "adapter.mjs"
     return [
         [sys.executable, "-m", "zchunkstore", "adapter"],
-        *([["node", str(javascript)]] if javascript.exists() else []),
+        ["node", str(ADAPTERS / "javascript" / "adapter.mjs")],
         *([sys.executable, "-m", f"conformance.adapters.{name}_adapter"] for name in LIBRARIES),
     ]
 

@@ -44,13 +44,11 @@ def blanked(values: Any, fill: Any, *boxes: Any) -> Any:
 
 def example_blocks(name: str) -> list[tuple[dict[str, str], Any]]:
     """The labels and content of each block of one of the spec's examples."""
-    blocks = []
-    for block in Spec().examples():
-        labels = dict(label.partition("=")[::2] for label in block.labels)
-        if labels.get("example") == name:
-            read = bytes.fromhex if "hex" in labels else json.loads
-            blocks.append((labels, read(block.text)))
-    return blocks
+    return [
+        (block.labels, (bytes.fromhex if "hex" in block.labels else json.loads)(block.text))
+        for block in Spec().examples()
+        if block.labels.get("example") == name
+    ]
 
 
 def example_files(name: str) -> Files:

@@ -44,7 +44,7 @@ def blosc_cases(suite: Suite, values: np.ndarray) -> None:
         "The last block of a chunk that others follow.",
         "PAR-008",
         files,
-        steps.read(little, (3,)),
+        steps.read(little, (3,), dataset=steps.REMOTE),
     )
     cut = edited(files, MANIFEST, ["chunks", "0.0", "size"], len(frame) - 1)
     suite.refusal(
@@ -108,7 +108,7 @@ def zstd_cases(suite: Suite, values: np.ndarray) -> None:
             what,
             "PAR-001 PAR-008",
             one_chunk(little, data, LITTLE, zstd),
-            steps.read(little, (6,)),
+            steps.read(little, (6,), dataset=steps.REMOTE),
         )
     wrong = frames + table[:12] + struct.pack("<I", 30_005) + table[16:]
     suite.refusal(

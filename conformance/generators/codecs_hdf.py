@@ -1,8 +1,12 @@
-"""Cases for the codecs of HDF5 and HDF4. Chunks are built byte by byte."""
+"""Cases for the codecs of HDF5 and HDF4. Most chunks are built byte by byte."""
 
+import io
 import struct
+from collections.abc import Callable
 from typing import Any
 
+import h5py
+import hdf5plugin
 import numpy as np
 from numpy.typing import NDArray
 
@@ -61,6 +65,7 @@ def generate(suite: Suite) -> None:
     )  # fmt: skip
     decodes("lzf", "A match overlaps itself.", "HDF-006", b"\x01ab\x60\x01", _text("abababa"))
     decodes("hdf4_rle", "A run follows two bytes.", "HDF-007", b"\x01ab\x81c", _text("abcccc"))
+    _filtered(decodes)
     joined = decodes(
         "pieces", "Pieces are out of order.", "HDF-008", b"cd--ab", _text("abcd"),
         pieces=[[4, 2], [0, 2]],
@@ -71,6 +76,25 @@ def generate(suite: Suite) -> None:
     suite.refusal(
         "pieces-outside", "A piece ends too late.", "HDF-008", joined, "corrupt-chunk", outside
     )
+
+
+def _filtered(decodes: Callable[..., Added]) -> None:
+    """These two are defined by their libraries, so HDF5 itself writes the chunks."""
+    values = np.arange(256, dtype="<i2").reshape(8, 32) // 3
+    with h5py.File(io.BytesIO(), "w") as file:
+        szip = file.create_dataset("s", data=values, chunks=values.shape, compression="szip")
+        names = "options_mask", "pixels_per_block", "bits_per_pixel", "pixels_per_scanline"
+        settings = dict(zip(names, szip.id.get_create_plist().get_filter(0)[2], strict=True))
+        skipped, data = szip.id.read_direct_chunk((0, 0))
+        assert not skipped
+        decodes("szip", "A ramp of 16-bit numbers.", "HDF-009", data, values, **settings)
+        frames = file.create_dataset("b", data=values, chunks=values.shape, **hdf5plugin.Blosc2())
+        skipped, data = frames.id.read_direct_chunk((0, 0))
+        assert not skipped
+        decodes(
+            "hdf5_blosc2", "A frame with two dimensions.", "HDF-010", data, values,
+            shape=values.shape, elementsize=2,
+        )  # fmt: skip
 
 
 def _bits(digits: str) -> bytes:

@@ -140,7 +140,6 @@ def _grib(cases: _Cases) -> None:
         plain,
         "corrupt-chunk",
         narrow,
-        difference="the array's shape",
     )
     first, second = _grib_field([1, 2, 3, 4], b"\0\xb4"), _grib_field([5, 6, 7, 8], b"\xfe")
     cases.add(

@@ -149,15 +149,8 @@ def _partitions(suite: Suite) -> None:
     twin = suite.case(
         "immutable", "It is stored once.", "COL-010", once | stored, query(rows([20, 31]) | x)
     )
-    suite.refusal(
-        "immutable-lost",
-        "It was not copied.",
-        "COL-010",
-        twin,
-        INVALID,
-        once,
-        difference="The folder .immutable.",
-    )
+    lost = steps.delete("d/.immutable"), steps.fails(twin.steps[0], INVALID)
+    suite.case("immutable-lost", "It was not copied.", "COL-010", twin.files, *lost, twin=twin)
     again = insert(rows([21]) | x, "cycle=2")
     twin = suite.case("immutable-inserted", "It agrees.", "COL-022", once | stored, again)
     other = steps.fails(insert(rows([21]) | {"x": x["x"] + 1}), "schema-mismatch")
@@ -350,29 +343,30 @@ def _merges(suite: Suite) -> None:
         query(rows([20, 21, 22])),
     )
     files, good = collection([20]), rows([21, 31])
-    twin = suite.case(
-        "matching",
-        "The rows fit.",
-        "COL-022",
-        files,
-        insert(good, "cycle=2", "cycle=3"),
-        query(rows([20, 21, 31])),
-    )
-    for name, columns in {
-        "unknown-variable": good | {"more": good["h"]},
-        "missing-variable": {"n": good["n"], "cycle": good["cycle"]},
-        "overflow": good | {"cycle": np.int64([2, 70000])},
-        "rounding": good | {"h": np.float64([1, 0.1])},
-    }.items():
+    wide = good | {"cycle": good["cycle"].astype("int64"), "h": good["h"].astype("float64")}
+    twin, widened = (
         suite.case(
-            f"mismatch-{name}",
-            "Nothing is written.",
+            name,
+            text,
             "COL-022",
             files,
-            steps.fails(insert(columns), "schema-mismatch"),
-            query(rows([20])),
-            twin=twin,
-            difference="One variable of the insert, and so what the query finds.",
+            insert(columns, "cycle=2", "cycle=3"),
+            query(rows([20, 21, 31])),
+        )
+        for name, text, columns in [
+            ("matching", "The rows fit.", good),
+            ("matching-wider", "They fit, though their types are wider.", wide),
+        ]
+    )
+    for name, valid, columns in [
+        ("unknown-variable", twin, good | {"more": good["h"]}),
+        ("missing-variable", twin, {"n": good["n"], "cycle": good["cycle"]}),
+        ("overflow", widened, wide | {"cycle": np.int64([2, 70000])}),
+        ("rounding", widened, wide | {"h": np.float64([1, 0.1])}),
+    ]:
+        refused = steps.fails(insert(columns), "schema-mismatch"), query(rows([20]))
+        suite.case(
+            f"mismatch-{name}", "Nothing is written.", "COL-022", files, *refused, twin=valid
         )
 
 

@@ -157,7 +157,6 @@ def _views(suite: Suite) -> None:
             listing(path, op="stale", **AT_VIEW),
             steps.fails(read, "view-stale"),
             twin=plain,
-            difference="An insert into the base.",
         )
     gone = steps.delete("d/cycle=2"), listing("cycle=2", op="stale", **AT_VIEW)
     suite.case("view-orphan", "The base has lost a partition.", "COL-026", files, *gone)

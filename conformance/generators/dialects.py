@@ -162,16 +162,20 @@ def _keys(suite: Suite, base: Added, values: Any) -> None:
         ("reference-with-source", "A reference names a source.", "DIA-006", UNSUPPORTED, ["v/0.1", "source"], 0),
         ("reference-with-unknown", "A reference has a filter mask.", "DIA-006", UNSUPPORTED, ["v/0.1", "filter_mask"], 1),
     ])  # fmt: skip
-    other = prototype(values, prefix="w/")
+    own, other = (prototype(values, (4, 8), prefix=prefix) for prefix in ("v/", "w/"))
+    case = suite.case(
+        "manifest-of-this-array", "Its one key has the array's path.", "DIA-002", own, *base.steps
+    )
     suite.refusal(
         "manifest-of-other-array",
-        "All keys have another array's path.",
+        "Its one key has another array's path.",
         "DIA-002 DIA-005",
-        base,
+        case,
         BAD_KEY,
         other,
-        difference="Every key has the other prefix.",
     )
+    accept_edits(suite, base, MANIFEST, [("reference-with-note", "A reference has a note.", "DIA-006 MAN-006", ["v/0.1", "x-size"], 1)])  # fmt: skip
+    refuse_edits(suite, base, MANIFEST, [("note-at-top", "At the top, x- starts a key.", "DIA-005 MAN-006", BAD_KEY, ["x-note"], {"offset": 3, "size": 12})])  # fmt: skip
     declared = suite.case(
         "keys-flat-declared",
         "The layout is declared flat.",
@@ -283,6 +287,14 @@ def _consolidated(suite: Suite, base: Added, values: Any) -> None:
         "A manifest file says otherwise.",
         "DIA-009",
         base.files | files | {MANIFEST: {}},
+        *base.steps,
+    )
+    stale = {ZARRAY: zarray(values, (2, 3), dtype=">i2")}
+    suite.case(
+        "consolidated-metadata-wins",
+        "A .zarray file says otherwise.",
+        "DIA-009",
+        base.files | files | stale,
         *base.steps,
     )
     suite.case(

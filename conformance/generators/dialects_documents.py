@@ -73,6 +73,8 @@ def _nasa(suite: Suite, values: Any) -> None:
         ("nasa-no-root-group", "There is no .zgroup.", "DIA-011", [".zgroup"], REMOVE),
         ("nasa-no-compressor", "There is no compressor member.", "DIA-011", ["v/.zarray", "compressor"], REMOVE),
         ("nasa-no-filters", "There is no filters member.", "DIA-011", ["v/.zarray", "filters"], REMOVE),
+        ("nasa-with-zrefstore", "A member .zrefstore is no reference.", "DIA-013", [".zrefstore"], {"1": "v"}),
+        ("nasa-with-zmetadata", "A member .zmetadata is no reference.", "DIA-013", [".zmetadata"], {"metadata": {}}),
     ])  # fmt: skip
     for label, manifest in {"null": None, "absent": REMOVE}.items():
         unwritten = edited(files, name, ["v/.zchunkstore"], manifest)

@@ -20,6 +20,7 @@ from conformance.generators._integrity import (
 from conformance.generators.kit.files import Files, dataset, edited, without
 from conformance.generators.kit.steps import REMOTE, fails
 from conformance.generators.kit.suite import Suite
+from zchunkstore_conformance.adapting import encode_bytes
 
 
 def generate(suite: Suite) -> None:
@@ -162,11 +163,8 @@ def hostile_chunks(suite: Suite, m: Matrix) -> None:
     def stored(extra: int, name: str = "numcodecs.zlib") -> Files:
         codecs = [{"name": "bytes", "configuration": {"endian": "little"}}]
         codecs.append({"name": name, "configuration": {"level": 9}})
-        return dataset(
-            m.values,
-            encode=lambda chunk: zlib.compress(chunk.tobytes() + bytes(extra), 9),
-            codecs=codecs,
-        )
+        chunk = {"data": encode_bytes(zlib.compress(m.values.tobytes() + bytes(extra), 9))}
+        return edited(dataset(m.values, codecs=codecs), MANIFEST, ["chunks", "0.0"], chunk)
 
     twin = suite.case(
         "inflates-to-its-size", "A zlib chunk.", "INT-030 INT-031", stored(0), m.read()
@@ -179,7 +177,6 @@ def hostile_chunks(suite: Suite, m: Matrix) -> None:
             twin,
             "corrupt-chunk",
             stored(extra),
-            difference="The chunk's bytes, and so its size.",
         )
     suite.refusal(
         "pickle",

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from conformance.generators._integrity import (
     CHANGED,
     DATA,
@@ -12,14 +14,16 @@ from conformance.generators._integrity import (
     faults,
     redirect,
 )
+from conformance.generators._partial import ordinary
 from conformance.generators.kit import steps
+from conformance.generators.kit.files import dataset, sparse
 from conformance.generators.kit.steps import REMOTE
 from conformance.generators.kit.suite import Suite
 
 
 def generate(suite: Suite) -> None:
     matrix = Matrix(suite)
-    for section in (answers, retries, redirects):
+    for section in (answers, whole_files, retries, redirects):
         section(suite, matrix)
 
 
@@ -98,6 +102,16 @@ def answers(suite: Suite, m: Matrix) -> None:
         steps.write(DATA, m.data[:-8]),
         CHANGED,
     )
+
+
+def whole_files(suite: Suite, m: Matrix) -> None:
+    values = np.tile(m.values, (2**13, 1))
+    files, serve = ordinary(dataset(values, gap=0)), {"faults": [{"kind": "ignore-range"}]}
+    files["d/v/c/0/0"] = sparse(values.nbytes, {values.nbytes - 12: values[-1].tobytes()})
+    suite.case(
+        "ordinary-ignore-range", "One row of a large chunk file, and every answer is whole.",
+        "INT-017", files, steps.read(values, -1, dataset=REMOTE), serve=serve,
+    )  # fmt: skip
 
 
 def retries(suite: Suite, m: Matrix) -> None:

@@ -137,6 +137,8 @@ def with_checksums(suite: Suite, m: Matrix) -> None:
 def bad_checksums(suite: Suite, m: Matrix) -> None:
     files = m.source(size=m.size, checksums=inline(crcs(m.data)))
     twin = suite.case("checksums-alone", "There is no stamp.", "INT-002 INT-003", files, m.read())
+    noted = edited(files, MANIFEST, ["sources", 0, "checksums", "x-by"], [1])
+    suite.case("note-in-checksums", "The checksums have a note.", "MAN-006", noted, m.read())
     for name, text, path, value, code in (
         (
             "too-few-checksums",

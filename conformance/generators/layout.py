@@ -103,6 +103,13 @@ def _declared_v3(suite: Suite, values: Any) -> None:
 def _declared_v2(suite: Suite, values: Any, name: str, separator: str) -> None:
     files = _v2(values, (2, 3), separator, dimension_separator=separator)
     case = suite.case(f"v2-{name}", f"It is declared {name}.", "LAY-001", files, steps.read(values))
+    remote = steps.read(values, dataset=steps.REMOTE)
+    served = suite.case(f"v2-{name}-over-http", "It is on a web server.", "LAY-001", files, remote)
+    denied = {"faults": [{"kind": "status", "status": 403, "file": f"d/v/0{separator}1"}]}
+    suite.refusal(
+        f"v2-{name}-chunk-denied", "A chunk that gives 403 is not absent.", "LAY-001 MAN-023",
+        served, "source-unavailable", serve=denied,
+    )  # fmt: skip
     suite.case(
         f"v2-{name}-not-detected",
         "Nothing is said of a declared layout.",

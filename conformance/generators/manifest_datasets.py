@@ -174,6 +174,8 @@ def _sources(suite: Suite, base: Added, values: Any) -> None:
         ("hash-and-query", "a#b?c.bin", "../../a%23b%3Fc.bin"), ("plus", "a+b.bin", "../../a+b.bin"),
         ("utf-8", "\u6d77.bin", "../../%E6%B5%B7.bin"), ("colon", "d/v/t12:00.bin", "./t12:00.bin"),
         ("absolute", "x.bin", "${file}/x.bin"),
+        ("bare-space", "a b.bin", "../../a b.bin"), ("bare-hash", "a#b.bin", "../../a#b.bin"),
+        ("bare-percent", "5%.bin", "../../5%.bin"), ("bare-utf-8", "\u6d77.bin", "../../\u6d77.bin"),
     ]:  # fmt: skip
         suite.case(
             f"uri-{name}",
@@ -181,6 +183,23 @@ def _sources(suite: Suite, base: Added, values: Any) -> None:
             "MAN-021",
             _moved(base.files, file, uri),
             *base.steps,
+        )
+    remote = steps.read(values, dataset=steps.REMOTE)
+    odd = _moved(base.files, "a #5%.bin", "../../a #5%.bin")
+    suite.case(
+        "uri-bare-over-http", "A space, a # and a % are not encoded.", "MAN-021", odd, remote
+    )
+    served = suite.case(
+        "over-http", "The dataset is on a web server.", "MAN-023", base.files, remote
+    )
+    denied = {"faults": [{"kind": "status", "status": 403, "file": "data.bin"}]}
+    for name, description, code, files, serve in [
+        ("missing", "The source gives 404.", "source-missing", without(base.files, "data.bin"), None),
+        ("short", "The last chunk is cut.", "source-changed", base.files | {"data.bin": data[:60]}, None),
+        ("denied", "The source gives 403.", "source-unavailable", base.files, denied),
+    ]:  # fmt: skip
+        suite.refusal(
+            f"over-http-source-{name}", description, "MAN-023", served, code, files, serve=serve
         )
     decoys = base.files | {"d/data.bin": bytes(len(data)), "d/v/data.bin": bytes(len(data))}
     suite.case(

@@ -31,7 +31,7 @@ def generate(suite: Suite) -> None:
     values = suite.values("guarded", (5, 4))
     files, description = dataset(values, (3, 3)), "A guard, and a versioned manifest."
     base = suite.case("guarded", description, "MAN-026", files, steps.read(values))
-    for add in (_guard, _version_2, _nodes, _revisions):
+    for add in (_guard, _version_2, _nodes, _revisions, _kept_revisions):
         add(suite, base, values)
     _limits(suite, base)
 
@@ -45,27 +45,28 @@ def _guard(suite: Suite, base: Added, values: Any) -> None:
         "manifest-missing",
         without(base.files, MANIFEST),
     )
-    old = base.files | {
-        MANIFEST: base.files[MANIFEST]["chunks"] | {"source": {"uri": "../../data.bin"}}
-    }
-    suite.refusal(
-        "guard-with-old-manifest",
-        "The manifest has no version.",
-        "MAN-026",
-        base,
-        "invalid-manifest",
-        old,
-        difference="The manifest is in another dialect.",
-    )
+    keys = {f"c/{key.replace('.', '/')}": at for key, at in base.files[MANIFEST]["chunks"].items()}
+    old = base.files | {MANIFEST: keys | {"source": {"uri": "../../data.bin"}}}
+    unguarded = suite.case(
+        "old-manifest", "With no guard, a manifest needs no version.", "MAN-026 DIA-001",
+        edited(old, ARRAY, ["zchunkstore"], REMOVE), *base.steps, optional=True,
+    )  # fmt: skip
+    suite.case(
+        "guard-with-old-manifest", "The manifest has no version.", "MAN-026", old,
+        steps.fails(base.steps[0], "invalid-manifest"), twin=unguarded,
+    )  # fmt: skip
     accept_edits(suite, base, ARRAY, [
         ("no-guard", "The array has a manifest and no guard.", "MAN-027", ["zchunkstore"], REMOVE),
         ("note-in-guard", "The guard has a note.", "MAN-006 MAN-028", ["zchunkstore", "x-by"], "a tool"),
         ("optional-extension", "An unknown member need not be understood.", "MAN-028", ["extra"], {"must_understand": False}),
         ("no-transformers", "The list of transformers is empty.", "MAN-028", ["storage_transformers"], []),
+        ("guard-without-parts", "The guard says that there are no parts.", "MAN-026", ["zchunkstore", "parts"], False),
         ("keys-whatever-layout", "The array's layout is c.0.0.", "MAN-011", ["chunk_key_encoding", "configuration", "separator"], "."),
     ])  # fmt: skip
     refuse_edits(suite, base, ARRAY, [
         ("guard-true", "The guard is not an object.", "MAN-028", METADATA, ["zchunkstore"], True),
+        ("guard-with-parts", "The guard says parts, and the manifest has none.", "MAN-026", "invalid-manifest", ["zchunkstore", "parts"], True),
+        ("unknown-data-type", "The data type is not known.", "MAN-028", UNSUPPORTED, ["data_type"], "example.posit"),
         ("guard-optional", "The guard need not be understood.", "MAN-028", METADATA, ["zchunkstore", "must_understand"], False),
         ("guard-revision-path", "The revision is a path.", "MAN-028", METADATA, ["zchunkstore", "revision"], "/../x"),
         ("guard-unknown-member", "The guard has an unknown member.", "MAN-028", UNSUPPORTED, ["zchunkstore", "encrypted"], True),
@@ -218,6 +219,21 @@ def _revisions(suite: Suite, base: Added, values: Any) -> None:
         )
 
 
+def _kept_revisions(suite: Suite, base: Added, values: Any) -> None:
+    kept = f"{MANIFEST}.a1"
+    pinned = edited(base.files, ARRAY, ["zchunkstore", "revision"], "a1")
+    files = pinned | {MANIFEST: {}, kept: base.files[MANIFEST] | {"revision": "a1"}}
+    description = "The pinned manifest lies beside one with no version."
+    case = suite.case("revision-unversioned-kept", description, "MAN-032", files, *base.steps)
+    for name, description, code, gone in [
+        ("unversioned-gone", "The pinned manifest is gone.", "invalid-manifest dataset-changed", kept),
+        ("kept-alone", "Only the pinned manifest is left.", "manifest-missing", MANIFEST),
+    ]:  # fmt: skip
+        suite.refusal(
+            f"revision-{name}", description, "MAN-032 MAN-026", case, code, without(files, gone)
+        )
+
+
 def _limits(suite: Suite, base: Added) -> None:
     def nested(depth: int) -> Files:
         note = "[" * (depth - 1) + "]" * (depth - 1)
@@ -238,17 +254,15 @@ def _limits(suite: Suite, base: Added) -> None:
             nested(depth),
         )
     one = suite.values("one", (1,) * 32, "uint8")
-    case = suite.case(
+    suite.case(
         "dimensions-32", "The array has 32 dimensions.", "MAN-034", dataset(one), steps.read(one)
     )
+    empty, read = {MANIFEST: {"zchunkstore": 1, "chunks": {}}}, steps.read(np.zeros_like(one))
+    case = suite.case(
+        "dimensions-32-absent", "Its chunk is absent.", "MAN-034", dataset(one) | empty, read
+    )
     suite.refusal(
-        "dimensions-33",
-        "It has 33.",
-        "MAN-034",
-        case,
-        "limit-exceeded",
-        dataset(one[None]),
-        difference="The shapes and the key have one more dimension.",
+        "dimensions-33", "It has 33.", "MAN-034", case, "limit-exceeded", dataset(one[None]) | empty
     )
     side, last = 2**26, np.array(7, "uint8")
     table = {"zchunkstore": 1, "chunks": {f"{side - 1}.{side - 1}": {"data": "Bw=="}}}

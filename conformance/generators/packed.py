@@ -175,8 +175,10 @@ def _refusals(suite: Suite, values: np.ndarray, files: Files, rows: list[Row]) -
     )
 
     def refusal(name: str, description: str, rule: str, broken: Files) -> None:
+        rewritten = broken[PAGES] != tree[PAGES] and broken[MANIFEST] != tree[MANIFEST]
+        difference = "One page, and so the pointers that lead to it." if rewritten else None
         suite.refusal(
-            name, description, rule, twin, "invalid-manifest", broken, difference=description
+            name, description, rule, twin, "invalid-manifest", broken, difference=difference
         )
 
     refusal(
@@ -204,6 +206,11 @@ def _refusals(suite: Suite, values: np.ndarray, files: Files, rows: list[Row]) -
     refusal(
         "too-deep", "The depth is 5.", "PCK-004", edited(tree, MANIFEST, ["packed", "depth"], 5)
     )
+    refusal(
+        "uri-empty", "The URI is empty.", "MAN-007", edited(tree, MANIFEST, ["packed", "uri"], "")
+    )
+    noted = edited(tree, MANIFEST, ["packed", "x-by"], [1])
+    suite.case("note", "The member has a note.", "MAN-006", noted, *twin.steps)
     bad_rows = {
         "outside-grid": ("A chunk number lies past the grid.", (12, *rows[11][1:])),
         "unlisted-source": ("A row uses a source that is not listed.", (11, 1, *rows[11][2:])),

@@ -261,7 +261,7 @@ def _checksums(suite: Suite) -> None:
             f"The first row of a {name} chunk.",
             "PAR-007",
             files,
-            steps.read(values, (0,)),
+            steps.read(values, (0,), dataset=steps.REMOTE),
         )
         spoiled = bytearray(data)
         spoiled[at] ^= 1

@@ -15,6 +15,7 @@ from conformance.generators._core import (
     BIG,
     LITTLE,
     MANIFEST,
+    accept_edits,
     add_example,
     blanked,
     refuse_edits,
@@ -350,18 +351,12 @@ def _conversions(suite: Suite) -> None:
         _with(np.zeros(6), part),
         steps.read(blanked(raw * 0.5, 2, np.s_[3:])),
     )
-    refuse_edits(
-        suite,
-        case,
-        MANIFEST,
-        [
-            (
-                "convert-unknown-member",
-                "A conversion has an unknown member.",
-                "PRT-005",
-                "unsupported-feature",
-                ["parts", 0, "conversion", "power"],
-                2,
-            )
-        ],
-    )
+    at = ["parts", 0, "conversion"]
+    accept_edits(suite, case, MANIFEST, [
+        ("note-in-part", "A part has a note.", "MAN-006", ["parts", 0, "x-by"], [1]),
+        ("note-in-conversion", "A conversion has a note.", "MAN-006", [*at, "x-scale"], 3),
+    ])  # fmt: skip
+    refuse_edits(suite, case, MANIFEST, [
+        ("convert-unknown-member", "A conversion has an unknown member.", "PRT-005", "unsupported-feature", [*at, "power"], 2),
+        ("convert-missing-object", "Its missing values are an object.", "MAN-007", INVALID, [*at, "missing"], {}),
+    ])  # fmt: skip

@@ -159,6 +159,8 @@ def _streams(suite: Suite) -> None:
                 in_stream(files, format, members + bytes(9)),
                 read,
             )
+    noted = edited(sound, MANIFEST, ["sources", 0, "stream", "x-by"], [1])
+    suite.case("note", "The stream has a note.", "MAN-006", noted, read)
     past = edited(sound, MANIFEST, ["chunks", "1.2", "offset"], len(plain) - 23)
     suite.refusal(
         "past-the-end",
@@ -185,7 +187,7 @@ def _resuming(suite: Suite, bit: int) -> None:
         deflater.fixed(bytes([200 + n if n < (bit - 2) % 8 else 10 + n for n in range(8)]))
         assert len(deflater.bits) % 8 == bit
         deflater.fixed(b"wxyz", copy=True) if kind == "copy" else deflater.stored(b"stuvwxyz")
-        deflater.fixed(b"the end.", final=True)
+        deflater.fixed(b"and so it ended.", final=True)
         values, data = np.frombuffer(deflater.plain, "u1"), deflater.data()
         assert zlib.decompress(data, -15) == deflater.plain
         files = in_stream(dataset(values, (8,), gap=0), "deflate", data)
@@ -214,7 +216,7 @@ def _resuming(suite: Suite, bit: int) -> None:
                 "The last plain_end is too large.",
                 {
                     POINTS: seek_points(
-                        data, deflater.plain, [*deflater.spans[:2], (*deflater.spans[2][:2], 25)]
+                        data, deflater.plain, [*deflater.spans[:2], (*deflater.spans[2][:2], 33)]
                     )
                 },
             ),
@@ -262,7 +264,7 @@ def _cost(suite: Suite) -> None:
             )
             suite.case(
                 f"{name}-{where}",
-                f"Rows {rows} of a gzip {name} cost their spans.",
+                f"Rows of a gzip {name} cost only their spans: {where}.",
                 "STR-005",
                 files,
                 read,

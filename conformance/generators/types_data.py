@@ -11,7 +11,7 @@ import numpy as np
 
 from conformance.generators._core import ARRAY, BIG, MANIFEST, refuse_edits
 from conformance.generators.kit import steps
-from conformance.generators.kit.files import REMOVE, dataset, edited, example
+from conformance.generators.kit.files import GUARD, REMOVE, dataset, edited, example
 from conformance.generators.kit.suite import Suite
 from zchunkstore_conformance.resources import Json
 
@@ -81,3 +81,26 @@ def generate(suite: Suite) -> None:
         ("record-lacks-leaf", "One leaf is not listed.", "TYP-002", "invalid-metadata", [*settings, "fields"], [{"offset": 0, "endian": "little"}]),
         ("record-leaf-past-size", "A leaf ends past the element.", "TYP-002", "invalid-metadata", [*settings, "fields", 1, "offset"], 5),
     ])  # fmt: skip
+    _attributes(suite)
+
+
+def _attributes(suite: Suite) -> None:
+    attributes = {"scale_factor": 0.25, "valid_range": [0, 100], "_FillValue": "NaN"}
+    types = {
+        "scale_factor": "float32",
+        "valid_range": "int16",
+        "_FillValue": "float32",
+        "gone": "bool",
+    }
+    values = suite.values("typed", (3,), "float32")
+    files = dataset(values, attributes=attributes, zchunkstore=GUARD | {"attribute_types": types})
+    described = steps.describe({"attributes": {"$exactly": attributes}})
+    suite.case(
+        "attribute-types", "Attributes have types.", "TYP-003", files, described, steps.read(values)
+    )
+    values, attributes = np.array([1 + 2j, -9 + 0.5j], "complex64"), {"_FillValue": [-9, 0.5]}
+    described = steps.describe({"attributes": attributes})
+    suite.case(
+        "complex-fill-attribute", "A complex _FillValue is a pair.", "TYP-004",
+        dataset(values, attributes=attributes), described, steps.read(values),
+    )  # fmt: skip

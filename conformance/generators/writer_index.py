@@ -1,6 +1,7 @@
 """Cases for writers that index a file. Each file is written by its format's own library."""
 
 import io
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,12 @@ import numpy as np
 from scipy.io import netcdf_file
 
 from conformance.generators.kit import steps
+from conformance.generators.kit.files import sparse
 from conformance.generators.kit.suite import Added, Suite
 from conformance.generators.writer import has_file, inspect
 
 INDEX = steps.ask("index", {}, source="${file}/source")
+_FAR = 2**31
 
 
 def hdf5(fill: Callable[[h5py.File], object], **options: Any) -> tuple[bytes, Any]:
@@ -75,6 +78,8 @@ def generate(suite: Suite) -> None:
     )
     add("netcdf3-records", "Two interleaved netCDF3 record variables, with padding.",
         netcdf3(values, records=True))  # fmt: skip
+    _complex_fill(suite)
+    _changing_source(suite, values)
     whole = add("netcdf3-fixed", "netCDF3 variables of fixed size.", netcdf3(values, records=False))
     for name, text, files, code in (
         ("missing", "There is no such file.", {}, "source-missing"),
@@ -87,3 +92,36 @@ def generate(suite: Suite) -> None:
             f"index-{name}", text, "WRT-011", files, steps.fails(INDEX, code),
             has_file("zarr.json", None), twin=whole, optional=True,
         )  # fmt: skip
+
+
+def _complex_fill(suite: Suite) -> None:
+    def fill(file: h5py.File) -> None:
+        array = file.create_dataset("v", data=np.complex64([1 + 2j]), track_times=False)
+        array.attrs["_FillValue"] = np.complex64(complex(-9, np.nan))
+
+    written = {"metadata": {"attributes": {"_FillValue": [-9, "NaN"]}}}
+    suite.case(
+        "index-complex-fill", "An HDF5 array has a complex _FillValue.", "TYP-004",
+        {"source": hdf5(fill)[0]}, INDEX, inspect(written, path="v"), optional=True,
+    )  # fmt: skip
+
+
+def _changing_source(suite: Suite, values: Any) -> None:
+    """The file is more than a server sends at once, so no writer can do with one request."""
+    with tempfile.TemporaryFile() as stored:
+        with h5py.File(stored, "w", userblock_size=_FAR) as file:
+            file.create_dataset("v", data=values, track_times=False)
+        stored.seek(_FAR)
+        tail = stored.read()
+    files = {"source": sparse(_FAR + len(tail), {_FAR: tail})}
+    index = steps.ask("index", {}, source="${http}/source")
+    twin = suite.case(
+        "index-over-http", "HDF5 on a web server, after a user block of 2 GiB.", "INT-007 WRT-010",
+        files, index, inspect({"values": steps.values(values)}, path="v", decode=True),
+        optional=True,
+    )  # fmt: skip
+    suite.case(
+        "index-while-changing", "Each answer has another ETag.", "INT-007", files,
+        steps.fails(index, "source-changed"), has_file("zarr.json", None),
+        serve={"faults": [{"kind": "new-etag", "file": "source"}]}, twin=twin, optional=True,
+    )  # fmt: skip

@@ -24,4 +24,18 @@ MUTANTS = [
         'self.configuration["pieces"]',
         'sorted(self.configuration["pieces"])',
     ),
+    _mutant(
+        "HDF-009",
+        "the size is taken for data",
+        "szip",
+        "szip_decode(data[4:],",
+        "szip_decode(data,",
+    ),
+    _mutant(
+        "HDF-010",
+        "the array is in F order",
+        "hdf5_blosc2",
+        "plain.reshape(-1)",
+        "plain.T.reshape(-1)",
+    ),
 ]

@@ -111,4 +111,12 @@ MUTANTS = [
         '{"endian": "little"}',
         '{"endian": "big"}',
     ),
+    Mutant(
+        "DIA-009",
+        "a .zarray file wins",
+        "dataset/catalogue.py",
+        "self.pinned = bool(self.dialect) or",
+        "self.pinned =",
+    ),
+    Mutant("DIA-013", ".zrefstore is a reference", DIALECTS, "name not in _IGNORED", "True"),
 ]

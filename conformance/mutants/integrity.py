@@ -95,4 +95,18 @@ MUTANTS = [
         "class Zlib(",
         "import zlib\ninflate = lambda data, _, limit: zlib.decompress(data)[:limit]\nclass Zlib(",
     ),
+    Mutant(
+        "INT-007",
+        "a file is not stamped before it is read",
+        "formats/source_file.py",
+        "return cls(fetcher, found)",
+        "return cls(fetcher, Source(found.uri, found.size))",
+    ),
+    Mutant(
+        "INT-017",
+        "a chunk file needs ranges",
+        "sources/stored.py",
+        "except RangeIgnoredError:",
+        "except ():",
+    ),
 ]

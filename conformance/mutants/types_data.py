@@ -17,4 +17,11 @@ MUTANTS = [
         'field["endian"]',
         '"little"',
     ),
+    Mutant(
+        "TYP-004",
+        "a complex number is written as text",
+        "dataset/attributes.py",
+        "isinstance(value, complex)",
+        "False",
+    ),
 ]

@@ -110,9 +110,9 @@ def _known_failures(arguments: argparse.Namespace, cases: Sequence[Case]) -> dic
     path, updating = arguments.known_failures, arguments.update_known_failures
     if updating and not path:
         raise UsageError("--update-known-failures needs --known-failures FILE")
-    if not path or (updating and not path.exists()):
-        return {}
-    return read_known_failures(path, cases)
+    if path and not updating and not path.exists():
+        raise UsageError(f"there is no {path}. To write it, add --update-known-failures")
+    return read_known_failures(path, cases) if path and path.exists() else {}
 
 
 def _run(arguments: argparse.Namespace) -> int:
@@ -141,6 +141,8 @@ def _run(arguments: argparse.Namespace) -> int:
     run = Run(adapter.identity, results, time.perf_counter() - started)
     if failures > arguments.show:
         print(f"{failures - arguments.show} more are not shown. Use --show, or a report.\n")
+    if failures and not arguments.keep:
+        print("To look at a case's files, rerun it with --keep FOLDER.\n")
     print(summary_text(run))
     if arguments.json:
         _write(arguments.json, json.dumps(json_report(run), indent=1))

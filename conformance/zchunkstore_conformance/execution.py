@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from zchunkstore_conformance.cases import Case
-from zchunkstore_conformance.matching import reply_difference, shown, traffic_problems
+from zchunkstore_conformance.matching import reply_difference, shown, traffic_problems, traffic_text
 from zchunkstore_conformance.process import Adapter, AdapterError
 from zchunkstore_conformance.resources import Json
 from zchunkstore_conformance.workspace import Stage, Workspace
@@ -62,7 +62,9 @@ def run_case(case: Case, adapter: Adapter, stage: Stage, keep: bool = False) -> 
                 detail = stop.detail
                 if stop.outcome is not Outcome.UNSUPPORTED:
                     what = workspace.filled(step.get("request") or {"inspect": step["inspect"]})
-                    detail = f"step {number}: {shown(what, 500)}\n{detail}"
+                    traffic = workspace.take_traffic()
+                    asked = f"over HTTP: {traffic_text(traffic)}\n" if traffic else ""
+                    detail = f"step {number}: {shown(what, 500)}\n{asked}{detail}"
                 seconds = time.perf_counter() - started
                 detail = detail if keep else workspace.unfilled(detail)
                 return Result(case, stop.outcome, detail, seconds, mistake=stop.mistake)

@@ -1,6 +1,7 @@
 """The ways in which the range server can be told to misbehave."""
 
 import gzip
+import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -89,6 +90,10 @@ def _change_etag(response: Response) -> None:
     response.headers["ETag"] = '"another"'
 
 
+def _renew_etag(response: Response) -> None:
+    response.headers["ETag"] = f'"{uuid.uuid4().hex}"'
+
+
 _DISTORTIONS: dict[str, Callable[[Response], None]] = {
     "short-body": _shorten,
     "long-body": _lengthen,
@@ -97,6 +102,7 @@ _DISTORTIONS: dict[str, Callable[[Response], None]] = {
     "no-content-range": _drop_content_range,
     "wrong-total": _misstate_total,
     "wrong-etag": _change_etag,
+    "new-etag": _renew_etag,
 }
 _DELIVERIES = ("drop", "cut", "stall", "stall-body", "trickle")
 _ON_REQUESTS = ("ignore-range", "wrong-range", "ignore-conditions", "require")

@@ -7,9 +7,10 @@ from typing import Any
 
 from zchunkstore_conformance.resources import Json
 from zchunkstore_conformance.server import Exchange
-from zchunkstore_conformance.values import decoded, values_difference
+from zchunkstore_conformance.values import decoded, values_difference, values_text
 
 _ABSENT = object()
+_REQUESTS_SHOWN = 6
 
 
 def shown(value: Any, limit: int = 300) -> str:
@@ -21,12 +22,12 @@ def reply_difference(expect: Json, reply: Json, error_codes: bool = True) -> str
     """None if `reply` is right. Without `error_codes`, any refusal stands for the right one."""
     if "error" not in reply:
         if "result" not in expect:
-            return f"expected the error {_either(expect)}\nactual   {shown(reply['result'])}"
+            return f"expected the error {_either(expect)}\nactual   {_result_text(reply['result'])}"
         return difference(expect["result"], reply["result"], "result")
     code, message = reply["error"].get("code"), str(reply["error"].get("message", ""))
     actual = f"actual   the error {code or 'without a code'}: {message[:400]}"
     if "error" not in expect:
-        return f"expected {shown(expect['result'])}\n{actual}"
+        return f"expected {_result_text(expect['result'])}\n{actual}"
     if error_codes and code not in expect["error"]:
         return f"expected the error {_either(expect)}\n{actual}"
     for text in expect.get("mentions", ()):
@@ -36,6 +37,14 @@ def reply_difference(expect: Json, reply: Json, error_codes: bool = True) -> str
         if text in message:
             return f"expected a message without {text!r}\n{actual}"
     return None
+
+
+def _result_text(result: Json) -> str:
+    """A result or an expected one. Values are shown as numbers, not in base64."""
+    try:
+        return values_text(result["values"].get("$values", result["values"]))
+    except (LookupError, TypeError, AttributeError):
+        return shown(result)
 
 
 def _either(expect: Json) -> str:
@@ -121,17 +130,26 @@ _MATCHERS: dict[str, Callable[[Any, Any], str | None]] = {
 }
 
 
+def traffic_text(traffic: Sequence[Exchange]) -> str:
+    first = ", ".join(
+        f"{exchange.method} {exchange.file} {list(exchange.span or ()) or exchange.status}"
+        for exchange in traffic[:_REQUESTS_SHOWN]
+    )
+    sent, more = sum(e.bytes_sent for e in traffic), ", ..." * (len(traffic) > _REQUESTS_SHOWN)
+    return f"{len(traffic)} requests, {sent} bytes: {first}{more}"
+
+
 def traffic_problems(bounds: Json, traffic: Sequence[Exchange]) -> Iterator[str]:
     """Each bound applies to the sum over the files that match its pattern."""
     for pattern, bound in bounds.items():
         exchanges = [exchange for exchange in traffic if fnmatchcase(exchange.file, pattern)]
         totals = {"requests": len(exchanges), "bytes": sum(e.bytes_sent for e in exchanges)}
-        spans = [exchange.span or exchange.method for exchange in exchanges[:12]]
+        actual = f"actual   {traffic_text(exchanges)}"
         for unit, total in totals.items():
             if total > (most := bound.get(f"max_{unit}", total)):
-                yield f"expected at most {most} {unit} for {pattern}\nactual   {total}: {spans}"
+                yield f"expected at most {most} {unit} for {pattern}\n{actual}"
             if total < (least := bound.get(f"min_{unit}", total)):
-                yield f"expected at least {least} {unit} for {pattern}\nactual   {total}: {spans}"
+                yield f"expected at least {least} {unit} for {pattern}\n{actual}"
         for exchange in exchanges:
             yield from _exchange_problems(bound, exchange)
 

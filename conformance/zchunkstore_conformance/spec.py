@@ -27,10 +27,10 @@ class Rule:
 
 @dataclass(frozen=True)
 class Example:
-    """A fenced block. `labels` are the words after the opening fence."""
+    """A fenced block. `labels` follow the opening fence, each as `name` or `name=value`."""
 
     file: str
-    labels: list[str]
+    labels: dict[str, str]
     text: str
 
 
@@ -68,7 +68,7 @@ class Spec:
 
     def examples(self) -> list[Example]:
         return [
-            Example(file, labels.split(), body)
+            Example(file, dict(label.partition("=")[::2] for label in labels.split()), body)
             for file, text in self.texts.items()
             for labels, body in _FENCE.findall(text)
         ]

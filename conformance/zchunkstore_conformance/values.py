@@ -38,6 +38,13 @@ def canonical(data_type: str, data: bytes) -> bytes:
     return struct.pack(f"<{len(numbers)}{code}", *numbers)
 
 
+def values_text(values: Json) -> str:
+    """The type, the shape and the first elements."""
+    first = values.get("items") or elements(values["data_type"], decoded(values.get("data")) or b"")
+    start = f": {first[:_SHOWN]}{' ...' * (len(first) > _SHOWN)}" if first else ""
+    return f"{values['data_type']} values of shape {values['shape']}{start}"
+
+
 def values_difference(expected: Json, actual: Any) -> str | None:
     if not isinstance(actual, dict):
         return f"expected an array, got {actual!r:.200}"

@@ -47,6 +47,14 @@ def test_values_are_compared_exactly(expected, right, wrong, length):
     assert difference(matcher, encode_values(np.resize(right, (length, 1))), "$")
 
 
+def test_values_beside_an_error_are_shown_as_numbers():
+    values, error = np.int16([[1, -2]]), {"code": "a", "message": "no"}
+    refused = reply_difference({"result": {"values": steps.values(values)}}, {"error": error})
+    accepted = reply_difference({"error": ["a"]}, {"result": {"values": encode_values(values)}})
+    assert all("int16 values of shape [1, 2]: [1, -2]" in text for text in (refused, accepted))
+    assert '"values": 3' in reply_difference({"error": ["a"]}, {"result": {"values": 3}})
+
+
 def test_an_error_needs_its_code_and_message():
     expect = {"error": ["a"], "mentions": ["x.nc"], "conceals": ["secret"]}
     replies = [("a", "x.nc"), ("b", "x.nc"), ("a", "y.nc"), ("a", "x.nc?secret")]

@@ -59,7 +59,7 @@ def cases(suite):
 
 def test_rules_cases_and_mutants_must_meet(spec, suite):
     suite.case("astray", "Astray.", "A-3", {}, steps.size("k", 1))
-    assert list(lint.rule_problems(spec, cases(suite), [], {})) == [
+    assert list(lint.rule_problems(spec, cases(suite), [])) == [
         "A-1 (a.md) has no case",
         "A-1 (a.md) has no mutant",
         "a.md has a requirement without a rule ID: 'A reader MUST also be numbered.'",
@@ -73,8 +73,10 @@ def test_twins_differ_in_one_place(suite):
     for name, files in {"one": one, "two": two, "none": None}.items():
         suite.refusal(name, "Invalid.", "A-1", suite.valid, "real", files)
     suite.case("alone", "Invalid.", "A-1", one, steps.fails(suite.valid.steps[0], "real"))
+    for name, files in {"needless": one, "explained": two}.items():
+        suite.refusal(name, "Invalid.", "A-1", suite.valid, "real", files, difference="Because.")
     named = [line.split()[0] for line in lint.twin_problems(cases(suite))]
-    assert named == ["p/two", "p/none", "p/alone"]
+    assert named == ["p/two", "p/none", "p/alone", "p/needless"]
 
 
 def test_codes_hosts_copies_and_examples(spec, suite):
@@ -113,9 +115,9 @@ from conformance.mutants.__main__ import in_children, trial
 from zchunkstore_conformance.cases import load_cases
 import zarr
 
-cases = [case for case in load_cases() if case.id == "writer/target-exists"]
-edits = ["if False:", "if not bool(overwrite):", "if not overwrit:"]
-mutants = [Mutant("WRT-007", "", "dataset/writing.py", "if not overwrite:", new) for new in edits]
+cases = [case for case in load_cases() if case.id == "manifest/children"]
+edits = ["[]", "sorted(list(node))", "sorte(node)"]
+mutants = [Mutant("MAN-030", "", "adapter/reading.py", "sorted(node)", new) for new in edits]
 jobs = [partial(trial, mutant, cases) for mutant in mutants]
 print(json.dumps([found[0] for _, found in in_children(jobs, 1)]))
 """

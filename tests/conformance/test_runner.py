@@ -93,6 +93,11 @@ def test_a_failure_shows_the_rule_both_answers_and_a_command_that_reruns_it(run,
     assert "1 cases" in capsys.readouterr().out
 
 
+def test_profiles_that_are_not_claimed_take_one_line(run, capsys):
+    run("claim-nothing")
+    assert "Not claimed: ranges.\n" in capsys.readouterr().out
+
+
 def test_a_crash_shows_the_adapters_last_words(run, capsys):
     run("crash")
     assert "last words" in capsys.readouterr().out

@@ -54,7 +54,7 @@ def without(files: Files, name: str) -> Files:
 
 def example(name: str) -> Any:
     """The JSON of the spec's fenced block that is labelled `example=NAME`."""
-    (text,) = (block.text for block in Spec().examples() if f"example={name}" in block.labels)
+    (text,) = (block.text for block in Spec().examples() if block.labels.get("example") == name)
     return json.loads(text)
 
 

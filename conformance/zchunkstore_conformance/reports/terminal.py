@@ -13,6 +13,8 @@ def failure_text(result: Result, rules: Mapping[str, Rule], command: str) -> str
     """What was asked, the rules behind it, expected against actual, and how to run it again."""
     case = result.case
     lines = [case.description]
+    if case.twin:
+        lines.append(f"Its valid twin is {case.twin}.")
     for rule in (rules[name] for name in case.rules if name in rules):
         text = f"{rule.id} (spec/{rule.file}): {' '.join(rule.text.split())}"
         lines.append(textwrap.fill(text, 96, subsequent_indent="    "))
@@ -27,19 +29,24 @@ def failure_text(result: Result, rules: Mapping[str, Rule], command: str) -> str
 def summary_text(run: Run) -> str:
     headings = [name.replace("_", " ") for name in counts([])]
     rows = [("profile", headings, "")]
-    for profile, results in run.by_profile().items():
+    groups = run.by_profile()
+    claimed = {name: group for name, group in groups.items() if any(r.claimed for r in group)}
+    for profile, results in claimed.items():
         rows.append((profile, [str(n) for n in counts(results).values()], verdict(results)))
-    rows.append(("total", [str(n) for n in counts(run.results).values()], ""))
+    counted = [result for results in claimed.values() for result in results]
+    rows.append(("total", [str(n) for n in counts(counted).values()], ""))
     lines = [
         f"{name:<12}"
         + "".join(cell.rjust(len(title) + 2) for cell, title in zip(cells, headings, strict=True))
         + f"  {remark}".rstrip()
         for name, cells, remark in rows
     ]
+    if others := [name for name in groups if name not in claimed]:
+        lines.append(f"Not claimed: {', '.join(others)}.")
     ending = "OK" if run.succeeded else "NOT OK"
     if not run.succeeded and all(result.acceptable for result in run.results):
         ending += ": no case passed"
     if not run.identity.error_codes:
         lines.append("The adapter gives no error codes, so any refusal counted as the right one.")
     who = f"{run.identity.name} {run.identity.version}"
-    return "\n".join([*lines, f"{who}, {len(run.results)} cases in {run.seconds:.1f} s: {ending}"])
+    return "\n".join([*lines, f"{who}, {len(counted)} cases in {run.seconds:.1f} s: {ending}"])

@@ -10,7 +10,7 @@ from zchunkstore_conformance.adapting import data_type_name, decode_selection, e
 
 PROFILES = (
     "manifest", "layout", "dialects", "parts", "types", "integrity",
-    "partial", "packed", "streams", "codecs", "combine",
+    "partial", "packed", "streams", "codecs",
 )  # fmt: skip
 
 

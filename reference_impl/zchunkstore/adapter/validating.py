@@ -5,8 +5,6 @@ from dataclasses import asdict
 from zchunkstore.adapter.options import open_options
 from zchunkstore.core.documents import Json
 
-PROFILES = ()
-
 
 def validate(request: Json) -> Json:
     from zchunkstore import validation
