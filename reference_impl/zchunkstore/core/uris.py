@@ -13,6 +13,7 @@ _URI = re.compile(
     r"(?://(?:([^/?]*)@)?([^/?]*))?([^?]*)(?:\?(.*))?",
     re.DOTALL,
 )
+_BARE = re.compile("#|%(?![0-9A-Fa-f]{2})")
 _PASSWORD = re.compile(r"(?<=://)[^/?]*@")
 _SECRET_NAME = re.compile(
     r"(^|&)[^=&]*(sig|token|key|secret|pass|pwd|auth|cred|policy|jwt|hmac|session|ticket)", re.I
@@ -64,7 +65,7 @@ def resolve(base: str, reference: str) -> str:
     """RFC 3986 resolution. urljoin does it for some schemes only, and s3 is not among them."""
     if is_absolute(reference):
         return reference
-    path, mark, query = reference.partition("?")
+    path, mark, query = _BARE.sub(lambda bare: quote(bare[0]), reference).partition("?")
     folder, slash, name = path.rpartition("/")
     if name in (".", ".."):
         folder, slash, name = path, "/", ""
@@ -116,5 +117,5 @@ def _relative_folder(here: str, there: str) -> str:
 def display(uri: str) -> str:
     """A location as messages show it: a local path as typed, and never a password or a query."""
     if uri.startswith("file:"):
-        return unquote(split(uri).path)
+        return unquote(split(uri.replace("?", "%3F")).path)
     return public(uri.partition("?")[0])
