@@ -72,9 +72,10 @@ class Catalogue:
         self.zarr_format = 3
         root = self._open()
         if root is None:
-            raise NodeNotFoundError(
-                f"{display(uri)} is not a dataset. To make one, run `zchunkstore index`", "MAN-029"
-            )
+            absent = uri.startswith("file:") and not os.path.exists(local_path(uri))
+            fault = "does not exist" if absent else "is not a dataset"
+            message = f"{display(uri)} {fault}. To make a dataset, run `zchunkstore index`"
+            raise NodeNotFoundError(message, "MAN-029")
         self.root = root
 
     def name(self, key: str) -> str:

@@ -3,6 +3,7 @@
 Built on http.client, because higher-level clients requote a signed query and write it to logs.
 """
 
+import atexit
 import base64
 import io
 import os
@@ -127,6 +128,7 @@ def _start_afresh() -> None:
 
 
 os.register_at_fork(after_in_child=_start_afresh)
+atexit.register(_start_afresh)
 
 
 @lru_cache(maxsize=8)
