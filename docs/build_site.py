@@ -3,6 +3,7 @@
 import html
 import inspect
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -31,14 +32,15 @@ p:has(> a.rule:target) { background: #fff6d5; }
 def link_rules(pages: list[Path]) -> None:
     """Give each rule an anchor, and link each mention of it there."""
     homes = {
-        rule: page.name
+        rule: page
         for page in pages
         for rule in re.findall(rf"^\*\*({RULE})\*\*", page.read_text(), re.M)
     }
     for page in pages:
+        links = {rule: os.path.relpath(home, page.parent) for rule, home in homes.items()}
         text = re.sub(
             rf"(?<![*\w\[#`\"])({RULE})(?![*\w\]`\"])",
-            lambda m: f"[{m[1]}]({homes[m[1]]}#{m[1]})" if m[1] in homes else m[1],
+            lambda m, links=links: f"[{m[1]}]({links[m[1]]}#{m[1]})" if m[1] in links else m[1],
             page.read_text(),
         )
         page.write_text(re.sub(rf"^\*\*({RULE})\*\*", r"[\1](#\1){: #\1 .rule }", text, flags=re.M))
@@ -136,7 +138,7 @@ def main() -> int:
             )
         for name in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "LICENSE"):
             shutil.copy(ROOT / name, pages)
-        link_rules(list((pages / "spec").glob("*.md")))
+        link_rules(list((pages / "spec").rglob("*.md")))
         for page in pages.rglob("*.md"):
             text = re.sub(r"^```(\w+) .*$", r"```\1", page.read_text(), flags=re.M)
             # Links to folders and into the source tree work in the repository only.

@@ -57,6 +57,10 @@ def _xarray(path: Path, engine: str, key: Any, **options: Any) -> Callable[[], A
     return read
 
 
+def _through_zarr(dataset: Path) -> Any:
+    return zarr.open_array(zcs.FileChunkStore(dataset), path="v", mode="r")
+
+
 def _compressed(folder: Path, values: np.ndarray) -> Iterator[Job]:
     path, dataset = _write_netcdf(folder / "a.nc", values), folder / "a.zarr"
     zcs.index(path, dataset)
@@ -68,8 +72,7 @@ def _compressed(folder: Path, values: np.ndarray) -> Iterator[Job]:
         yield Job(name, ours, {"h5py": _h5py(path, key)}, check)
         ours = {"xarray": _xarray(dataset, "zchunkstore", key)}
         yield Job(name, ours, {"xarray on netCDF4": _xarray(path, "netcdf4", key)}, check)
-        store = zcs.FileChunkStore
-        ours = {"zarr": lambda key=key: zarr.open_array(store(dataset), path="v", mode="r")[key]}
+        ours = {"zarr": lambda key=key: _through_zarr(dataset)[key]}
         other = {"kerchunk": lambda key=key: peers.kerchunk_array(references, "file")[key]}
         yield Job(name, ours, other, check)
     yield from _whole_elsewhere(path, dataset, values)
