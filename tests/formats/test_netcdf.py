@@ -88,3 +88,11 @@ def test_phony_dimensions_and_scales_without_netcdf(tmp_path):
         file["x"].make_scale()
         file["on_x"].dims[0].attach_scale(file["x"])
     assert_like_netcdf(path)
+
+
+def test_the_record_coordinate_of_netcdf3_is_at_hand_without_the_file(tmp_path):
+    path = write_netcdf(tmp_path / "a.nc", "NETCDF3_CLASSIC")
+    zcs.index(path, tmp_path / "a.zarr")
+    path.unlink()
+    time = zcs.open(tmp_path / "a.zarr")["time"]
+    assert (time[...].tolist(), time.attrs["units"]) == ([0, 1, 2, 3, 4], "days since 2001-02-03")

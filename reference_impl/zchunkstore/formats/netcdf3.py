@@ -7,17 +7,19 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.errors import LimitExceededError, MalformedSourceError
 from zchunkstore.core.limits import MAX_DIMENSIONS, MAX_DOCUMENT_BYTES
 from zchunkstore.dataset.datatypes import DType
-from zchunkstore.dataset.virtual import VirtualDataset, safe_name
-from zchunkstore.formats.building import contiguous
+from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset, safe_name
+from zchunkstore.formats.building import contiguous, inline
 from zchunkstore.formats.interface import ScanOptions
 from zchunkstore.formats.source_file import SourceFile
 
 _Item = TypeVar("_Item")
 
 _DIMENSIONS, _VARIABLES, _ATTRIBUTES = 10, 11, 12
+_MOST_RECORDS_COPIED = 2**16
 _TYPES: dict[int, DType] = {
     code: np.dtype(f">{kind}")
     for code, kind in enumerate(
@@ -136,8 +138,19 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
             dims=variable.dims,
             attrs=variable.attrs,
         )
+        if variable.in_records and variable.dims == [variable.name]:
+            array = _gathered(file, array)
         dataset.add_array(safe_name(variable.name), array)
     return dataset
+
+
+def _gathered(file: SourceFile, coordinate: VirtualArray) -> VirtualArray:
+    """xarray reads it on opening, at a request for each record. From disk, a copy is cheap."""
+    metadata = coordinate.metadata
+    if not file.local_path or not 1 < metadata.shape[0] <= _MOST_RECORDS_COPIED:
+        return coordinate
+    values = Reader(file.fetcher, "the record coordinate", metadata, coordinate.manifest).read()
+    return inline(values, dims=metadata.dimension_names, attrs=metadata.attributes)
 
 
 def _records(header: _Header) -> tuple[int, int]:
