@@ -1,6 +1,7 @@
 """One moment of a Sigmet sweep, whose rays are run-length coded and take turns by moment."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -57,6 +58,10 @@ class CodedRays:
         return rays.reshape(self.rays, width)
 
 
+coded_rays = lru_cache(2)(CodedRays)
+"""A sweep's moments are in the same bytes. Keyed by content, so never stale."""
+
+
 class SigmetMoment(ArrayCodec):
     def __init__(self, configuration: Json, spec: ChunkSpec) -> None:
         super().__init__(configuration, spec)
@@ -70,7 +75,7 @@ class SigmetMoment(ArrayCodec):
 
     def decode(self, data: Buffer) -> Values:
         (rows, bins), dtype = self.spec.shape[-2:], self.spec.dtype.newbyteorder("<")
-        coded = CodedRays(data, self.moments, self.rays)
+        coded = coded_rays(bytes(data), self.moments, self.rays)
         present = coded.decode(self.moment, RAY_HEADER_WORDS)[:, BIN_COUNT] != 0
         if present.sum() != rows:
             raise CorruptChunkError(f"it holds {present.sum()} rays, not {rows}")

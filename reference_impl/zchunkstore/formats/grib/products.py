@@ -30,6 +30,9 @@ _QUALIFIERS = (
     "directionNumber", "frequencyNumber", "scaledValueOfCentralWaveNumber", "channel",
     "tileIndex", "spatialProcessing",
 )  # fmt: skip
+_LONG_NAMES = {
+    "shortName": "GRIB_shortName", "name": "long_name", "units": "units", "cfName": "standard_name",
+}  # fmt: skip
 _LEVEL_UNITS = {
     "isobaricInhPa": "hPa", "heightAboveGround": "m", "heightAboveSea": "m", "theta": "K",
     "depthBelowSea": "m", "heightAboveGroundLayer": "m", "hybrid": "1",
@@ -66,29 +69,38 @@ def present(handle: Any, keys: Iterable[str], kind: type | None = None) -> dict[
     return found
 
 
+def _words(handle: Any, keys: Iterable[str]) -> dict[str, str]:
+    """Each costs ecCodes a search through thousands of parameters."""
+    found = present(handle, keys, str)
+    return {key: word for key, word in found.items() if word not in ("unknown", "~")}
+
+
+@lru_cache(4096)
+def long_names(origin: Headers, kind: tuple[Any, ...]) -> dict[str, str]:
+    """Where they are kept for a variable, whose fields differ only in level or time range."""
+    return {}
+
+
 @lru_cache(4096)
 def describe(blank: Headers) -> Product:
     with handle_of(blank.message()) as handle:
         codes = present(handle, _CODES[blank.edition], int)
-        words = present(handle, ("shortName", "cfVarName", "name", "units", "cfName"), str)
-        words = {key: word for key, word in words.items() if word not in ("unknown", "~")}
         qualifiers = present(handle, _QUALIFIERS)
         qualifiers |= present(handle, ["stepType"], str)
         level_type, level = _level(handle, blank.edition)
         ensemble = present(handle, ("number", "totalNumber"), int)
         start, end = _steps(handle, qualifiers)
         attributes = {f"GRIB_{key}": value for key, value in (codes | qualifiers).items()}
+        short = _words(handle, ["cfVarName"]) or _words(handle, ["shortName"])
+        kind = (*short.values(), level_type, *attributes.items())
+        known = long_names(blank._replace(product=b""), kind)
+        if not known:
+            known |= _words(handle, _LONG_NAMES)
     codes.pop("timeRangeIndicator", None)
-    names = {
-        "name": "long_name",
-        "units": "units",
-        "cfName": "standard_name",
-        "shortName": "GRIB_shortName",
-    }
-    attributes |= {names[key]: word for key, word in words.items() if key in names}
+    attributes |= {_LONG_NAMES[key]: word for key, word in known.items()}
     attributes |= {"GRIB_edition": blank.edition, "GRIB_typeOfLevel": level_type}
     numbers = "_".join(map(str, list(codes.values())[1:4]))
-    name = words.get("cfVarName") or words.get("shortName") or f"parameter_{numbers}"
+    name = next(iter(short.values()), f"parameter_{numbers}")
     # In edition 1, ECMWF calls a forecast that is in no ensemble member 0 of 0.
     member = ensemble.get("number") if blank.edition == 2 or any(ensemble.values()) else None
     identity = (name, *codes.items(), *qualifiers.items())
