@@ -22,6 +22,7 @@ from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.ranges import Values
 from zchunkstore.dataset.metadata import ArrayMetadata
+from zchunkstore.dataset.packed import PackedChunks
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.supplier import Supplier
 
@@ -90,6 +91,8 @@ class Reader:
     def read_into(self, boxes: Sequence[Box], outs: Sequence[Values], supplier: Supplier) -> None:
         """The array's own chunks first, and then the parts that lie over them."""
         wanted = [(box, out) for box, out in zip(boxes, outs, strict=True) if out.size]
+        if len(wanted) > 1 and isinstance(self.base.chunks, PackedChunks):
+            self._fetch_pages([box for box, _ in wanted])
         run_tasks([task for box, out in wanted for task in plan(supplier, self.base, box, out)])
         if self.parts is None:
             return
@@ -99,3 +102,11 @@ class Reader:
                 by_depth[depth].append(share)
         for depth in sorted(by_depth):
             run_tasks([task for share in by_depth[depth] for task in plan(supplier, *share)])
+
+    def _fetch_pages(self, boxes: Sequence[Box]) -> None:
+        """Together, since planning box by box would wait for each page in turn."""
+        corners = (
+            np.array([[axis[0] for axis in box] for box in boxes]) // self.metadata.chunk_shape
+        )
+        numbers = np.ravel_multi_index(tuple(corners.T), self.base.chunks.grid)
+        self.base.chunks.select(np.unique(numbers))
