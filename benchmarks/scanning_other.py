@@ -14,6 +14,9 @@ import zarr
 import zchunkstore as zcs
 from benchmarks.harness import Job
 from benchmarks.peers import virtualizarr_references, written
+from zchunkstore.arrays.format_codecs.csv import recent_blocks
+from zchunkstore.arrays.format_codecs.sigmet import coded_rays
+from zchunkstore.formats.grib import grids, products
 from zchunkstore.sources.streams import inflate_shared
 
 _numbers = itertools.count()
@@ -24,6 +27,21 @@ def jobs(folder: Path) -> Iterator[Job]:
     values = (1000 + 200 * np.sin(np.arange(256) / 9) + noise).astype("i2")
     for make in (_zarr, _numpy, _safetensors, _nifti, _matlab, _dicom, _parquet, _csv, _radar):
         yield from make(folder, values)
+
+
+def forget() -> None:
+    """What was kept from the last call would make the next look faster than a first one."""
+    for cached in (products.describe, products.long_names, grids.grid_of):
+        cached.cache_clear()
+    inflate_shared.cache_clear()
+    coded_rays.cache_clear()
+    recent_blocks.clear()
+
+
+def has_chunks(references: dict[str, Any]) -> bool:
+    return any(
+        isinstance(entry, list | tuple) for entry in references.get("refs", references).values()
+    )
 
 
 def _index(source: Path) -> Path:
@@ -40,7 +58,7 @@ def _reading(
         assert np.array_equal(found, expected[key])
 
     def read() -> Any:
-        inflate_shared.cache_clear()
+        forget()
         return zcs.open(target)[path][key]
 
     return Job(f"read {name}", {"open": read}, peers, check, 1.0)

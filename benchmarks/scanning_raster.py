@@ -1,7 +1,6 @@
 """Indexing GRIB, TIFF and FITS against the peers, and reading against each format's own library."""
 
 import itertools
-import json
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,6 +11,8 @@ import numpy as np
 
 import zchunkstore as zcs
 from benchmarks.harness import Contender, Job
+from benchmarks.peers import virtualizarr_references, written
+from benchmarks.scanning_other import forget, has_chunks
 
 Values = np.ndarray[Any, Any]
 _numbers = itertools.count()
@@ -29,42 +30,27 @@ def equal_to(expected: Values) -> Callable[[Any], None]:
 
 
 def kerchunk_peer(path: Path, scan: Callable[[str], Any]) -> Contender:
-    def run() -> None:
-        (path.parent / "kerchunk.json").write_text(
-            json.dumps(scan(str(path)), default=bytes.decode)
-        )
-
-    return run
+    return written(path, lambda: scan(str(path)))
 
 
 def virtualizarr_peer(path: Path, parser: Any) -> Contender:
-    from obspec_utils.registry import ObjectStoreRegistry
-    from obstore.store import LocalStore
-
-    def run() -> None:
-        store = parser(path.as_uri(), ObjectStoreRegistry({"file://": LocalStore()}))
-        dataset = store.to_virtual_dataset(loadable_variables=[])
-        dataset.vz.to_kerchunk(path.parent / "virtualizarr.json", format="json")
-
-    return run
+    return written(path, lambda: virtualizarr_references(parser, path))
 
 
 def indexing(
     name: str, path: Path, array: str, expected: Values, peers: dict[str, Contender]
 ) -> Job:
     def ours(checksums: bool | None = None) -> Path:
-        from zchunkstore.formats.grib import grids, products
-
-        # What ecCodes said of the last file would make this one look faster than a first one.
-        products.describe.cache_clear()
-        grids.grid_of.cache_clear()
+        forget()
         zcs.index(path, target := path.parent / f"{next(_numbers)}.zarr", checksums=checksums)
         return target
 
-    def check(target: Path | None) -> None:
-        if target is not None:
-            equal_to(expected)(zcs.open(target)[array][...])
-            shutil.rmtree(target)
+    def check(result: Any) -> None:
+        if isinstance(result, Path):
+            equal_to(expected)(zcs.open(result)[array][...])
+            shutil.rmtree(result)
+        else:
+            assert has_chunks(result)
 
     # By default we also read the whole file for its checksums, which no peer does.
     contenders = {"index": ours, "index, checksums=False": lambda: ours(False)}
@@ -154,7 +140,8 @@ def grib_jobs(folder: Path) -> Iterator[Job]:
     for count, (name, fields) in zip((120, 10), files.items(), strict=True):
         write_grib(path := folder / f"{next(_numbers)}.grib2", fields)
         # kerchunk takes seconds for each of these files, so it is left out.
-        peers = {"VirtualiZarr": virtualizarr_peer(path, GribberishParser())}
+        # Unless its groups are collapsed, the root that VirtualiZarr writes out is empty.
+        peers = {"VirtualiZarr": virtualizarr_peer(path, GribberishParser(collapse_groups=True))}
         yield indexing(name, path, "t", read_grib(path, count), peers)
         if count == len(fields):
             yield reading(name, path, "t", "ecCodes", partial(read_grib, path, count))

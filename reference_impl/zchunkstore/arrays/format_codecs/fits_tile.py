@@ -6,7 +6,7 @@ import struct
 import threading
 from collections.abc import Iterator
 from functools import cache
-from itertools import accumulate, pairwise, repeat
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
@@ -86,15 +86,16 @@ class Tiles(ArrayCodec):
         return out
 
     def _batches(self, numbers: Integers, tiles: Values) -> Iterator[tuple[Shape, Integers]]:
-        """Runs of tiles that have one shape and are stored in one way, as places in `tiles`."""
+        """Tiles that have one shape and are stored in one way, as places in `tiles`."""
         corners = np.transpose(np.unravel_index(numbers, self.grid)) * self.step
         shapes = np.minimum(self.step, self.spec.shape - corners)
         kinds = np.column_stack([shapes, tiles["storage"], np.isnan(tiles["scale"])])
-        changes = np.flatnonzero(np.diff(kinds, axis=0).any(axis=1)) + 1
+        order = np.lexsort(kinds.T)
+        changes = np.flatnonzero(np.diff(kinds[order], axis=0).any(axis=1)) + 1
         most = max(_PIXELS_AT_ONCE // math.prod(self.step), 1)
-        for low, high in pairwise([0, *changes.tolist(), len(tiles)]):
-            for at in range(low, high, most):
-                yield tuple(shapes[low].tolist()), np.arange(at, min(at + most, high))
+        for alike in np.split(order, changes):
+            for at in range(0, len(alike), most):
+                yield tuple(shapes[alike[0]].tolist()), alike[at : at + most]
 
     def _stack(self, data: list[Buffer], numbers: Integers, tiles: Values, size: int) -> Values:
         """A row of values for each tile."""
