@@ -50,3 +50,20 @@ def test_awkward_names_stay_apart_and_inside(tmp_path):
     found = {path: int(array[0]) for path, array in zcs.open(f"{tmp_path}/a b#é%41/").arrays()}
     assert sorted(found.values()) == list(range(len(AWKWARD)))
     assert found["é #%?"] == 5
+
+
+def test_a_pickled_array_leaves_the_other_arrays_behind(tmp_path):
+    dataset = VirtualDataset()
+    for number in range(50):
+        dataset.add_array(f"g/v{number}", inline(np.arange(3) + number, attrs={"note": "n" * 999}))
+    write_dataset(dataset, tmp_path / "d")
+    root = zcs.open(tmp_path / "d")
+    pickled = pickle.dumps(root["g/v7"])
+    assert len(pickled) < 5000
+    assert pickle.loads(pickled)[:].tolist() == [7, 8, 9]
+    assert len(root["g"]) == 50
+
+
+def test_a_missing_dataset_is_said_to_be_missing(tmp_path):
+    with pytest.raises(zcs.ZChunkStoreError, match="gone does not exist"):
+        zcs.open(tmp_path / "gone")

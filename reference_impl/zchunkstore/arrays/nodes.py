@@ -64,7 +64,7 @@ class Array:
         self.nbytes = self.size * self.dtype.itemsize
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Array, (self.hierarchy, self.path)
+        return Array, (self.hierarchy.narrowed(self.path), self.path)
 
     @cached_property
     def attrs(self) -> Json:

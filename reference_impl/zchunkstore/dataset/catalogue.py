@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -77,6 +78,14 @@ class Catalogue:
             message = f"{display(uri)} {fault}. To make a dataset, run `zchunkstore index`"
             raise NodeNotFoundError(message, "MAN-029")
         self.root = root
+
+    def narrowed(self, path: str) -> "Catalogue":
+        narrow = copy(self)
+        vars(narrow).pop("_listed_children", None)
+        if (listed := self.listed) is not None:
+            keys = (join_path(path, name) for name in _OWN_DOCUMENTS)
+            narrow.listed = {key: listed[key] for key in keys if key in listed}
+        return narrow
 
     def name(self, key: str) -> str:
         return display(child(self.uri, key))

@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import lru_cache, partial
 from typing import Any
 
@@ -64,6 +65,12 @@ class Hierarchy:
         """The metadata travels, so that a copy sees the same revision. Manifests do not."""
         state = {name: value for name, value in vars(self).items() if name != "_manifests"}
         return _revive, (state | {"_nodes": {"": self._nodes[""]}},)
+
+    def narrowed(self, path: str) -> "Hierarchy":
+        """A copy that serves one array, and is pickled without the metadata of the others."""
+        narrow = copy(self)
+        narrow.catalogue = self.catalogue.narrowed(path)
+        return narrow
 
     @property
     def consolidated(self) -> bool:

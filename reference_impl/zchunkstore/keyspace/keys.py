@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from zchunkstore.arrays.codecs import find_codec
 from zchunkstore.arrays.nodes import Array
 from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import Json, dump_json
-from zchunkstore.core.errors import InvalidChunkKeyError
+from zchunkstore.core.errors import InvalidChunkKeyError, InvalidNameError
 from zchunkstore.core.grid import chunk_number
 from zchunkstore.core.keys import Shape, join_path, node_path
 from zchunkstore.core.ranges import Buffer, Range
@@ -134,12 +135,23 @@ class KeySpace:
 
     def with_prefix(self, prefix: str) -> list[str]:
         keys: list[str] = []
-        for path, node in self.hierarchy.walk():
+        for path, node in self.hierarchy.walk(self._deepest_node(prefix)):
             folder = path and f"{path}/"
             if folder.startswith(prefix) or prefix.startswith(folder):
                 chunks = self._array(path).keys() if isinstance(node, ArrayMetadata) else ()
                 keys += [folder + name for name in (*self._names(node), *chunks)]
         return [key for key in keys if key.startswith(prefix)]
+
+    def _deepest_node(self, prefix: str) -> str:
+        """The path of the last node that every key with this prefix lies in."""
+        path = ""
+        with suppress(InvalidNameError):
+            for name in prefix.split("/")[:-1]:
+                in_group = isinstance(self.hierarchy.node(path), GroupMetadata)
+                if not in_group or self.hierarchy.node(join_path(path, name)) is None:
+                    break
+                path = join_path(path, name)
+        return path
 
     def in_folder(self, folder: str) -> list[str]:
         folder = node_path(folder)
