@@ -189,6 +189,8 @@ def _sources(suite: Suite, base: Added, values: Any) -> None:
     suite.case(
         "uri-bare-over-http", "A space, a # and a % are not encoded.", "MAN-021", odd, remote
     )
+    tagged = edited(base.files, MANIFEST, URI, "${http}/data.bin#mode=bytes")
+    suite.case("uri-fragment", "An absolute HTTP URI has a fragment.", "MAN-021", tagged, remote)
     served = suite.case(
         "over-http", "The dataset is on a web server.", "MAN-023", base.files, remote
     )

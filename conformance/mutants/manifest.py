@@ -285,6 +285,7 @@ MUTANTS = [
         "the pinned manifest stands in for a missing one",
         HIERARCHY,
         "if data is None:",
-        """data = data or (b"{}" if "revision" in (array.guard or {}) else None)\n        if data is None:""",
+        'data = data or (b"{}" if "revision" in (array.guard or {}) else None)'
+        "\n        if data is None:",
     ),
 ]

@@ -20,7 +20,8 @@ export function below(folder, path) {
 /** MAN-021. A remote manifest stays on its own origin (INT-020, INT-021). */
 export function resolveUri(uri, manifestUrl) {
   // These stand for themselves, but URL would drop them or give them a meaning.
-  const encoded = uri.replace(/[\0- #\\]|%(?![0-9a-f]{2})/gi, encodeURIComponent);
+  const encoded = uri.replace(/^(https?:[^#]*)#.*/is, "$1")
+    .replace(/[\0- #\\]|%(?![0-9a-f]{2})/gi, encodeURIComponent);
   if (!URL.canParse(encoded, manifestUrl)) fail("invalid-manifest", `${manifestUrl}: invalid uri`);
   const url = new URL(encoded, manifestUrl);
   if (!isLocal(manifestUrl) && url.origin !== manifestUrl.origin) {
