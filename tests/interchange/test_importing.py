@@ -1,5 +1,6 @@
 """References that the real peers wrote, read back as xarray reads the files."""
 
+import inspect
 import json
 
 import h5py
@@ -141,6 +142,20 @@ def test_our_scanners_are_a_virtualizarr_parser(tmp_path, options):
     xr.testing.assert_equal(xr.open_zarr(store, consolidated=False).load(), each([path])[0])
     virtual = open_virtual_dataset(path.as_uri(), registry(), zcs.VirtualiZarrParser())
     assert set(virtual.t.data.manifest.iter_nonempty_paths()) == {path.as_uri()}
+
+
+@pytest.mark.parametrize("values", [np.arange(6.0).reshape(2, 3), np.float64(7)])
+def test_chunks_that_virtualizarr_holds_itself(tmp_path, values):
+    from virtualizarr.manifests import ChunkManifest
+
+    from zchunkstore.formats.building import inline
+    from zchunkstore.interchange.virtualizarr import _array
+
+    if "inlined" not in inspect.signature(ChunkManifest.from_arrays).parameters:
+        pytest.skip("this VirtualiZarr has no inline chunks")
+    dims = ["y", "x"][: values.ndim]
+    convert(xr.Dataset({"v": (dims, _array(inline(values, dims=dims), {}))}), tmp_path / "ours")
+    np.testing.assert_array_equal(zcs.open(tmp_path / "ours")["v"][...], values)
 
 
 def test_groups_through_virtualizarr_and_back(tmp_path):

@@ -15,6 +15,8 @@ from zchunkstore.formats.zarr_store import as_v3
 from zchunkstore.interchange.errors import InvalidReferencesError
 from zchunkstore.interchange.locations import Importer
 from zchunkstore.interchange.references import References
+from zchunkstore.sources.backend import NETWORK
+from zchunkstore.sources.threads import run_all
 
 
 def imported_array(metadata: ArrayMetadata, found: References, importer: Importer) -> VirtualArray:
@@ -23,12 +25,16 @@ def imported_array(metadata: ArrayMetadata, found: References, importer: Importe
     positions = {place: at for at, place in enumerate(dict.fromkeys(found.places))}
     listed = np.fromiter(map(positions.__getitem__, found.places), np.int64, len(found.places))
     needed_whole = set(listed[found.whole].tolist())
-    sources = [
-        Source("", data=place)
-        if isinstance(place, bytes)
-        else importer.source(place, whole=at in needed_whole)
-        for place, at in positions.items()
-    ]
+
+    def source(place: str | bytes) -> Source:
+        if isinstance(place, bytes):
+            return Source("", data=place)
+        return importer.source(place, whole=positions[place] in needed_whole)
+
+    # Only a remote file that is needed whole, or summed, is contacted.
+    asked = [place for place, at in positions.items() if importer.checksums or at in needed_whole]
+    run_all(source, [place for place in asked if _is_remote(place)], NETWORK.in_flight)
+    sources = list(map(source, positions))
     lengths = np.array([len(s.data or b"") or s.size or 0 for s in sources], np.int64)[listed]
     offsets = np.where(found.whole, 0, found.offsets)
     sizes = np.where(found.whole, lengths, found.sizes)
@@ -43,3 +49,7 @@ def imported_array(metadata: ArrayMetadata, found: References, importer: Importe
         metadata.grid, sources, number=found.numbers, source=listed, offset=offsets, size=sizes
     )
     return VirtualArray(as_v3(metadata), Manifest(table))
+
+
+def _is_remote(place: str | bytes) -> bool:
+    return isinstance(place, str) and "://" in place and not place.startswith("file:")

@@ -133,7 +133,8 @@ def _listed(chunks: Json, array: ArrayMetadata) -> References:
     rows = list(map(_reference, chunks, chunks.values()))
     places, offsets, sizes, whole = (list(map(itemgetter(at), rows)) for at in range(4))
     numbers = _numbers(list(chunks), array.grid, [array.layout] if array.layout else [FLAT, NESTED])
-    return References(numbers, places, *np.array([offsets, sizes], np.int64), np.array(whole, bool))
+    starts, lengths = np.array([offsets, sizes], np.int64)
+    return References(numbers, places, starts, lengths, np.array(whole, bool))
 
 
 def _numbers(keys: list[str], grid: Shape, layouts: list[KeyLayout]) -> Integers:

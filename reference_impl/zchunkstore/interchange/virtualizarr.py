@@ -25,6 +25,8 @@ from zchunkstore.interchange.references import References
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import to_uri
 
+_INLINED = "__inlined__"
+"""The path of a chunk whose bytes a manifest holds."""
 _CF_ENCODING = ("scale_factor", "add_offset", "_FillValue", "missing_value", "units", "calendar")
 
 
@@ -79,7 +81,8 @@ def _virtual(variable: Any, importer: Importer) -> VirtualArray:
 def _references(manifest: Any, metadata: ArrayMetadata) -> References:
     grid, rows = metadata.grid, []
     for cell, entry in manifest.iter_refs():
-        place = entry.get("data") or entry["path"]
+        if (place := entry["path"]) == _INLINED:
+            place = manifest[".".join(map(str, cell)) or "c"]["data"]
         rows.append(
             (chunk_number(cell, grid) if grid else 0, place, entry["offset"], entry["length"])
         )
@@ -153,7 +156,7 @@ def _array(array: VirtualArray, names: Mapping[str, str]) -> Any:
     for row, cell in zip(
         np.flatnonzero(found.whole), table.coordinates()[found.whole].tolist(), strict=True
     ):
-        inlined[tuple(cell)], places[row] = places[row], "__inlined__"
+        inlined[tuple(cell)], places[row] = places[row], _INLINED
     paths: Any = np.full(grid, "", STRING)
     offsets, lengths = np.zeros(grid, np.uint64), np.zeros(grid, np.uint64)
     for column, values in (

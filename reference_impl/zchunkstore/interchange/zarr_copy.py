@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import zstandard
@@ -83,7 +84,7 @@ def _copy(
         values = np.asarray(reader.read((*batch.box, ...)), metadata.dtype)
         compressor = zstandard.ZstdCompressor(_LEVEL, write_checksum=True)
         for cell in cells[batch.rows].tolist():
-            box = (
+            box: Any = (
                 slice(at * step - span.start, (at + 1) * step - span.start)
                 for at, step, span in zip(cell, steps, batch.box, strict=True)
             )
