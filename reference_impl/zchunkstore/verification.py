@@ -19,12 +19,15 @@ from zchunkstore.dataset.batches import Batch, batches
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.serialising import ATTACHMENTS, digest
+from zchunkstore.dataset.virtual import prefetch
 from zchunkstore.sources.backend import NETWORK, missing, too_short
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.identity import STEP, Counter
 from zchunkstore.sources.local import Location
 from zchunkstore.sources.stored import read_attachment
 from zchunkstore.sources.threads import CORES, run_all
+
+_WORTH_A_THREAD = 2**17
 
 
 @dataclass
@@ -56,6 +59,7 @@ def verify(
     `progress` counts bytes. The other options are those of `open`.
     """
     hierarchy = Hierarchy(location, Access(storage_options, allow, source, mirrors), strict=strict)
+    prefetch(hierarchy)
     result, arrays = Verification(), []
     ends: dict[Source, int] = {}
     attachments: set[str] = set()
@@ -119,7 +123,6 @@ def check_files(
     """What is wrong with each file that is not what was recorded, or is shorter than its end."""
     failed: dict[Source, ZChunkStoreError] = {}
     steps: list[tuple[Source, int, int]] = []
-    workers = CORES
 
     def check_stamp(file: Source) -> None:
         try:
@@ -141,14 +144,15 @@ def check_files(
             failed.setdefault(file, error)
         counter.add(length)
 
-    if any(not file.uri.startswith("file:") for file in ends):
-        workers = NETWORK.in_flight
-    run_all(check_stamp, list(ends), workers)
+    remote = fetcher.policy.mirrors or any(not file.uri.startswith("file:") for file in ends)
+    # On disk, threads with little to read would only contend for the interpreter.
+    run_all(check_stamp, list(ends), NETWORK.in_flight if remote else 1)
     for file in ends:
         if file.checksums and file.size and file not in failed:
             steps += [(file, at, min(STEP, file.size - at)) for at in range(0, file.size, STEP)]
             counter.total += file.size
-    run_all(check_blocks, steps, workers)
+    small = sum(length for _, _, length in steps) < len(steps) * _WORTH_A_THREAD
+    run_all(check_blocks, steps, NETWORK.in_flight if remote else 1 if small else CORES)
     return {file: failed[file] for file in ends if file in failed}
 
 

@@ -20,7 +20,7 @@ from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.ranges import Values
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
-from zchunkstore.dataset.datatypes import element_codec, encode_values
+from zchunkstore.dataset.datatypes import encode_values
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
@@ -151,27 +151,14 @@ def scan_member(uri: str, recipe: Recipe, access: Access) -> Member:
             description.decoding  # noqa: B018 (so that a bad attribute is reported with its file)
             is_coordinate = _is_inlined(description, indexed)
             if is_coordinate or _is_lost_in_its_chunk(description, joined):
-                variable.values = _read(fetcher, path, metadata, manifest)
+                values = Reader(fetcher, path, metadata, manifest).read(...)
+                variable.values = np.asarray(values, metadata.dtype)
                 variable.manifest = None if is_coordinate else manifest
             elif joined - set(description.dims) or (
                 is_stacked and description.role is not Role.DATA
             ):
                 member.digest(path)
     return member
-
-
-def _read(fetcher: Fetcher, path: str, metadata: ArrayMetadata, manifest: Manifest) -> Values:
-    """Most coordinates are one plain chunk, and planning a read would take longer than reading."""
-    table, dtype = manifest.chunks.load(), metadata.dtype
-    is_plain = dtype.kind in "iuf" and metadata.codecs == [element_codec(dtype)]
-    if is_plain and not manifest.parts and len(table) == 1 == math.prod(table.grid):
-        _, source, offset, size, _, count = table.columns[:, 0].tolist()
-        if count == 1 and size == math.prod(metadata.chunk_shape) * dtype.itemsize:
-            (data,) = fetcher.read(table.sources[source], [(offset, size)])
-            inside: Any = (*map(slice, metadata.shape), ...)
-            values: Values = np.frombuffer(data, dtype).reshape(metadata.chunk_shape)[inside]
-            return values
-    return np.asarray(Reader(fetcher, path, metadata, manifest).read(...), dtype)
 
 
 def _is_inlined(description: Description, indexed: set[tuple[str, ...]]) -> bool:

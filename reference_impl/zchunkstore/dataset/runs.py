@@ -87,8 +87,8 @@ def parse_with_runs(data: bytes) -> Json:
     pieces, done = [], 0
     for start, end, run in _find_runs(data) if len(data) <= MAX_DOCUMENT_BYTES else ():
         runs[token := os.urandom(16).hex()] = run
-        key = data[start : data.index(b'"', start + 1) + 1]
-        pieces += [data[done:start], key, f':"{token}"'.encode()]
+        quoted = data[start : data.index(b'"', start + 1) + 1]
+        pieces += [data[done:start], quoted, f':"{token}"'.encode()]
         done = end
     if runs:
         with suppress(ZChunkStoreError):

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from zchunkstore.core.errors import InvalidNameError
+from zchunkstore.core.errors import InvalidNameError, ZChunkStoreError
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.source import Attachment, Source
 from zchunkstore.core.uris import child, resolve
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata
+from zchunkstore.sources.backend import NETWORK
+from zchunkstore.sources.threads import run_all
 
 _AWKWARD = re.compile(r"[/\\\x00-\x1f]|^\.(?=\.*$|z|draft-)|^_(?=_)|^z(?=arr\.json$)")
 _LONGEST_NAME = 255
@@ -75,8 +78,23 @@ class VirtualDataset:
         return replace(self, arrays=arrays)
 
 
+def prefetch(hierarchy: Hierarchy) -> None:
+    """Fetch a remote dataset's manifests together, for whoever is to go through all of them."""
+
+    def fetch(path: str) -> None:
+        if (manifest := hierarchy.manifest(path)).dialect != "zarr":
+            manifest.chunks.load()
+
+    if not hierarchy.uri.startswith("file:"):
+        # What fails here fails again in its turn, where it can be reported.
+        with suppress(ZChunkStoreError):
+            paths = [path for path, node in hierarchy.walk() if isinstance(node, ArrayMetadata)]
+            run_all(fetch, paths, NETWORK.in_flight)
+
+
 def load_dataset(hierarchy: Hierarchy) -> VirtualDataset:
     """All of a stored dataset, to change it and write it again."""
+    prefetch(hierarchy)
     dataset = VirtualDataset(groups={})
     for path, node in hierarchy.walk():
         if isinstance(node, ArrayMetadata):

@@ -22,6 +22,7 @@ from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.keyed import stored_keys
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata
 from zchunkstore.dataset.runs import parse_with_runs
+from zchunkstore.dataset.virtual import prefetch
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location, to_uri
 from zchunkstore.validation.manifests import check_unversioned, check_versioned
@@ -43,6 +44,7 @@ def examine(location: Location, access: Access | None = None, *, strict: bool = 
                 _refuse_collection(location, access)
                 raise
         else:
+            prefetch(hierarchy)
             _Dataset(hierarchy, report, strict).check_node("")
             if to_uri(location).endswith(f"/{MANIFEST}") and not report.manifests:
                 _check_lone_manifest(findings, location, access)
