@@ -209,3 +209,37 @@ def test_names_in_another_case(vrt, names):
         text = text.replace(name, name.lower())
     vrt.write_text(text)
     assert_as_gdal(vrt)
+
+
+@pytest.mark.parametrize(
+    "band",
+    [
+        '<SimpleSource SourceFilename="{}" SourceBand="2"/>',
+        vrt_source("rgb.tif", 1, (-1, -1, -1, -1)),
+        vrt_source("rgb.tif", kind="simplesource"),
+        "<dataType>Int16</dataType>" + vrt_source("rgb.tif"),
+    ],
+)
+def test_other_spellings(vrt, band):
+    text = write_vrt(vrt, 45, 37, band.format(vrt.with_name("rgb.tif"))).read_text()
+    vrt.write_text(text.replace('dataType="Byte"', 'xmlns="urn:example"'))
+    assert_as_gdal(vrt)
+
+
+@pytest.mark.parametrize("background", ["-3.40282e+38", "nan"])
+def test_nodata_that_is_the_extreme_in_fewer_digits(vrt, background):
+    values = noise((1, 37, 45), "f4")
+    values[0, :5], values[0, 9] = np.finfo("f4").min, -3.40282e38
+    write_gdal(vrt.with_name("f.tif"), values)
+    source = vrt_source("f.tif", inner="<NODATA>-3.40282e+38</NODATA>", kind="ComplexSource")
+    below = vrt_source("rgb.tif", 1, (0, 0, 9, 20))
+    band = f"<NoDataValue>{background}</NoDataValue>{below}{source}"
+    assert_as_gdal(write_vrt(vrt, 45, 37, band, dtype="Float32"))
+
+
+def test_fewer_bits_than_the_type_has(vrt):
+    bits = '<Metadata domain="IMAGE_STRUCTURE"><MDI key="NBITS">4</MDI></Metadata>'
+    write_gdal(vrt.with_name("four.tif"), noise((1, 37, 45)) // 16, nbits=4)
+    assert_as_gdal(write_vrt(vrt, 45, 37, bits + vrt_source("four.tif")))
+    with pytest.raises(zcs.ZChunkStoreError, match="NBITS is 4"):
+        indexed(write_vrt(vrt.with_name("b.vrt"), 45, 37, bits + vrt_source("rgb.tif")))

@@ -68,7 +68,9 @@ def _paths(leaves: list[_Leaf]) -> list[str]:
     paths: dict[str, None] = {}
     for leaf in leaves:
         name = safe_name(".".join(leaf.names))
-        paths[f"{name}_{len(paths)}" if name in paths else name] = None
+        while name in paths:
+            name = f"{name}_{len(paths)}"
+        paths[name] = None
     return list(paths)
 
 

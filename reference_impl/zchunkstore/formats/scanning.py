@@ -60,8 +60,8 @@ def detect(file: SourceFile, name: str | None = None) -> tuple[str, SourceFile]:
             f"{display(file.uri)} is a folder in none of the known formats. "
             "To index the files in it, name them with a glob, such as 'FOLDER/*.nc'"
         )
-    what = "is in none of the known formats" if file.size else "is empty"
-    raise UnknownFormatError(f"{display(file.uri)} {what} ({', '.join(sorted(formats()))})")
+    known = f"is in none of the known formats ({', '.join(sorted(formats()))})"
+    raise UnknownFormatError(f"{display(file.uri)} {known if file.size else 'is empty'}")
 
 
 def scan_file(file: SourceFile, options: ScanOptions, format: str | None = None) -> VirtualDataset:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.raster.georeference import nodata_value
@@ -28,6 +30,7 @@ def first_page(file: SourceFile, chunk_bytes: int) -> tuple[VirtualArray, bool, 
         array = stacked([Plane(0, file, page)], shape, chunk_bytes)
         nodata = nodata_value(page.tags.valueof(_GDAL_NODATA), page.dtype)
         has_mask = bool(page.extrasamples) or nodata is not None or len(tiff.pages) > 1
-    if nodata is not None:
-        array = replace(array, metadata=replace(array.metadata, fill_value=nodata))
-    return array, interleaved > 1, has_mask
+    attributes = {"bits_per_sample": int(np.max(page.bitspersample))}
+    fill = array.metadata.fill_value if nodata is None else nodata
+    metadata = replace(array.metadata, attributes=attributes, fill_value=fill)
+    return replace(array, metadata=metadata), interleaved > 1, has_mask

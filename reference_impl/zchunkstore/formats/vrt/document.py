@@ -31,18 +31,27 @@ _PIXEL_TOLERANCE = 1e-3
 _NAMES = """
     VRTDataset rasterXSize rasterYSize SRS GeoTransform Metadata domain MDI key VRTRasterBand
     subClass dataType NoDataValue HideNoDataValue Description UnitType Scale Offset ColorInterp
-    SimpleSource ComplexSource SourceFilename SourceBand OpenOptions SrcRect DstRect xOff yOff xSize
+    SourceFilename SourceBand OpenOptions SrcRect DstRect xOff yOff xSize
     ySize NODATA UseMaskBand ScaleRatio ScaleOffset ImageOffset PixelOffset LineOffset ByteOrder
 """.split()  # noqa: SIM905
-_SPELLINGS = {name.lower(): name for name in (*_NAMES, *_COMPUTED)}
+_SPELLINGS = {name.lower(): name for name in (*_NAMES, "LUT", "Exponent", "ColorTableComponent")}
 
 
 def parse_document(data: bytes) -> Element:
-    """GDAL takes names in any case, and real files have NodataValue and SourceFileName."""
+    """GDAL takes most names in any case, and takes a value from an attribute or a child alike.
+
+    Here they are spelled in one way, and are all attributes.
+    """
+
+    def spelled(name: str) -> str:
+        name = name.rpartition("}")[2]
+        return _SPELLINGS.get(name.lower(), name)
+
     root = parse_xml(data)
     for element in root.iter():
-        element.tag = _SPELLINGS.get(element.tag.lower(), element.tag)
-        element.attrib = {_SPELLINGS.get(key.lower(), key): value for key, value in element.items()}
+        element.tag = spelled(element.tag)
+        values = [(child.tag, (child.text or "").strip()) for child in reversed(element)]
+        element.attrib = {spelled(key): value for key, value in (*values, *element.items())}
     return root
 
 
@@ -81,6 +90,14 @@ class Band:
     sources: list[Placed]
 
     @property
+    def bits(self) -> int:
+        """GDAL clamps its values to this many."""
+        for domain in self.element.iterfind("Metadata[@domain='IMAGE_STRUCTURE']"):
+            for item in domain.iterfind("MDI[@key='NBITS']") if self.dtype.kind in "iu" else ():
+                return int(item.text or 0) or 8 * self.dtype.itemsize
+        return 8 * self.dtype.itemsize
+
+    @property
     def is_raw(self) -> bool:
         return self.element.get("subClass") == "VRTRawRasterBand"
 
@@ -92,19 +109,14 @@ def parse_band(element: Element) -> Band:
     name = element.get("dataType", "Byte")
     if name.lower() not in _TYPES:
         raise UnreferenceableError(f"bands of type {name} are not read")
-    dtype, stated = np.dtype(_TYPES[name.lower()]), text(element, "NoDataValue")
+    dtype, stated = np.dtype(_TYPES[name.lower()]), element.get("NoDataValue")
     background = nodata = nodata_value(stated, dtype)
     if background is None:
         background = rounded_and_clamped(np.array([float(stated or 0)]), dtype)[0]
-    if is_true(text(element, "HideNoDataValue")):
+    if is_true(element.get("HideNoDataValue")):
         nodata = None
     sources = [_placed(child) for child in element if child.tag.endswith("Source")]
     return Band(element, dtype, background, nodata, sources)
-
-
-def text(element: Element, tag: str) -> str | None:
-    found = element.findtext(tag)
-    return found and found.strip()
 
 
 def is_true(value: str | None) -> bool:
@@ -112,7 +124,7 @@ def is_true(value: str | None) -> bool:
 
 
 def file_name(element: Element) -> str:
-    if name := text(element, "SourceFilename"):
+    if name := element.get("SourceFilename"):
         return name
     raise MalformedSourceError(f"a {element.tag} names no file")
 
@@ -120,21 +132,21 @@ def file_name(element: Element) -> str:
 def _placed(element: Element) -> Placed:
     if element.tag not in ("SimpleSource", "ComplexSource"):
         raise refuse_computed(element.tag)
-    for child in element:
-        if child.tag in _COMPUTED or child.tag in ("OpenOptions", "VRTDataset"):
-            raise refuse_computed(child.tag)
-    band = text(element, "SourceBand") or "1"
+    for name in element.attrib:
+        if name in _COMPUTED or name in ("OpenOptions", "VRTDataset"):
+            raise refuse_computed(name)
+    band = element.get("SourceBand") or "1"
     if not band.isdigit():
         raise refusal(f"a mask as a source (SourceBand {band})")
-    scaling = float(text(element, "ScaleRatio") or 1), float(text(element, "ScaleOffset") or 0)
+    scaling = float(element.get("ScaleRatio") or 1), float(element.get("ScaleOffset") or 0)
     is_complex = element.tag == "ComplexSource"
     return Placed(
         file_name(element),
         int(band) - 1,
         _rectangle(element.find("SrcRect")),
         _rectangle(element.find("DstRect")),
-        text(element, "NODATA") if is_complex else None,
-        is_complex and is_true(text(element, "UseMaskBand")),
+        element.get("NODATA") if is_complex else None,
+        is_complex and is_true(element.get("UseMaskBand")),
         scaling if is_complex and scaling != (1, 0) else None,
     )
 
@@ -146,7 +158,7 @@ def _rectangle(element: Element | None) -> Rectangle | None:
     if any(abs(number - round(number)) > _PIXEL_TOLERANCE for number in numbers):
         raise refusal(f"resampling (a {element.tag} in fractions of a pixel)")
     row, column, height, width = map(round, numbers)
-    return row, column, height, width
+    return None if set(numbers) == {-1} else (row, column, height, width)
 
 
 def metadata_items(element: Element) -> dict[str, Any]:
@@ -165,13 +177,13 @@ def band_attributes(band: Band) -> dict[str, Any]:
         ("Scale", "scale_factor", float), ("Offset", "add_offset", float),
         ("ColorInterp", "color_interpretation", str),
     ):  # fmt: skip
-        if value := text(band.element, tag):
+        if value := band.element.get(tag):
             found[name] = kind(value)
     return found | ({} if band.nodata is None else {"_FillValue": band.nodata})
 
 
 def georeference(root: Element) -> Georeference | None:
-    numbers, crs = text(root, "GeoTransform"), text(root, "SRS") or None
+    numbers, crs = root.get("GeoTransform"), root.get("SRS") or None
     transform = tuple(map(float, numbers.split(","))) if numbers else None
     if transform and len(transform) != 6:
         raise MalformedSourceError("its GeoTransform has not six numbers")

@@ -11,6 +11,7 @@ from zchunkstore.core.errors import UnreferenceableError
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Part
 from zchunkstore.dataset.datatypes import (
+    DType,
     data_type_json,
     parse_data_type,
     parse_scalar,
@@ -18,7 +19,6 @@ from zchunkstore.dataset.datatypes import (
 )
 from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import codec
-from zchunkstore.formats.vrt.document import Band
 from zchunkstore.formats.windows import as_parts, with_axes
 
 
@@ -49,12 +49,23 @@ def as_layers(array: VirtualArray, *, bands_last: bool) -> list[Part]:
     return layers
 
 
-def converted(part: Part, band: Band, nodata: Any, scaling: tuple[float, float] | None) -> Part:
-    """The part in the band's type, with the band's background wherever it has `nodata`."""
-    stored, dtype = parse_data_type(part.data_type), band.dtype
+def with_rounded_extreme(parts: list[Part], nodata: Any) -> list[Part]:
+    """A NODATA such as -3.40282e38 is float32's extreme in fewer digits. GDAL takes both for it."""
+    largest = np.finfo(np.float32).max
+    if not isinstance(nodata, np.float32) or not 0.999 * largest < abs(nodata) < largest:
+        return parts
+    extreme = np.copysign(largest, nodata)
+    return [converted(part, nodata.dtype, nodata, extreme, None) for part in parts]
+
+
+def converted(
+    part: Part, dtype: DType, background: Any, nodata: Any, scaling: tuple[float, float] | None
+) -> Part:
+    """The part in `dtype`, with `background` wherever it has `nodata`."""
+    stored = parse_data_type(part.data_type)
     if stored.kind in "iu" and nodata is not None:
         nodata = nodata if np.iinfo(stored).min <= nodata <= np.iinfo(stored).max else None
-    unchanged = nodata is None or np.array_equal(nodata, band.background, equal_nan=True)
+    unchanged = nodata is None or np.array_equal(nodata, background, equal_nan=True)
     if unchanged and not scaling and np.can_cast(stored, dtype):
         return part
     if stored.kind == "c":
@@ -63,11 +74,11 @@ def converted(part: Part, band: Band, nodata: Any, scaling: tuple[float, float] 
     if scaling:
         settings |= {"scale": scaling[0], "offset": scaling[1]}
     if nodata is not None:
-        background = scalar_json(band.background, dtype)
-        settings |= {"nodata": scalar_json(nodata, stored), "background": background}
+        settings["nodata"] = scalar_json(nodata, stored)
+        settings["background"] = scalar_json(background, dtype)
     fill = part.fill_value
     if fill is not None:
-        conversion = Converted(settings, ChunkSpec(part.chunk_shape, dtype, band.background))
+        conversion = Converted(settings, ChunkSpec(part.chunk_shape, dtype, background))
         fill = scalar_json(conversion.convert(np.array([parse_scalar(fill, stored)]))[0], dtype)
     codecs = [codec("zchunkstore.gdal", **settings)]
     return replace(part, data_type=data_type_json(dtype), codecs=codecs, fill_value=fill)

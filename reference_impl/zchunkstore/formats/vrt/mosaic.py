@@ -36,7 +36,7 @@ from zchunkstore.formats.vrt.document import (
     refuse_computed,
 )
 from zchunkstore.formats.vrt.holes import showing_through
-from zchunkstore.formats.vrt.layers import Box, as_layers, converted
+from zchunkstore.formats.vrt.layers import Box, as_layers, converted, with_rounded_extreme
 from zchunkstore.formats.vrt.raw import raw_band
 from zchunkstore.formats.vrt.sources import Raster, locate, raster, split_name, stored_raster
 from zchunkstore.formats.windows import windows
@@ -99,7 +99,8 @@ class Mosaic:
             inner = raster(self.array(bands), bands_last=False)
             layers += windows(inner.layers, (0, 0, 0), inner.shape, (first, 0, 0))
         dtype = np.result_type(*(band.dtype for band in self.bands))
-        return Raster((len(self.bands), *self.size), dtype, layers, has_mask=True)
+        bits = max(band.bits for band in self.bands)
+        return Raster((len(self.bands), *self.size), dtype, layers, bits, has_mask=True)
 
     def stacks(self) -> list[list[Band]]:
         """All bands as one array if they can be, and otherwise each as its own."""
@@ -108,6 +109,8 @@ class Mosaic:
 
     def array(self, bands: list[Band]) -> VirtualArray:
         parts: list[Part] = []
+        for band in bands:
+            self._check_bits(band)
         for first, count in _runs(bands):
             for part in self._parts(bands[first], first, count):
                 parts.append(part)
@@ -126,6 +129,11 @@ class Mosaic:
             fill_value=bands[0].background,
         )
 
+    def _check_bits(self, band: Band) -> None:
+        for placed in band.sources if band.bits < 8 * band.dtype.itemsize else ():
+            if placed.scaling or self.sources[placed.name].bits > band.bits:
+                raise refusal(f"clamping (NBITS is {band.bits}, and {placed.name} may need more)")
+
     def _parts(self, band: Band, first: int, count: int) -> Iterator[Part]:
         if band.is_raw:
             file = locate(self.file, file_name(band.element))
@@ -142,14 +150,28 @@ class Mosaic:
             box = self._box(placed, first, count)
             painted[at] = box.to, np.add(box.to, box.shape)
             nodata = nodata_value(placed.nodata, np.result_type(source.dtype, np.uint8))
+            source = replace(source, layers=with_rounded_extreme(source.layers, nodata))
             own = windows(source.layers, box.corner, box.shape, box.to)
-            parts.append([converted(part, band, nodata, placed.scaling) for part in own])
+            parts.append(
+                [
+                    converted(part, band.dtype, band.background, nodata, placed.scaling)
+                    for part in own
+                ]
+            )
             if nodata is not None:
-                parts[at] += self._behind(placed.name, nodata, box, painted[: at + 1], parts)
+                parts[at] += self._behind(
+                    placed.name, source, nodata, box, painted[: at + 1], parts
+                )
             yield from parts[at]
 
     def _behind(
-        self, name: str, nodata: Any, box: Box, painted: Integers, parts: list[list[Part]]
+        self,
+        name: str,
+        source: Raster,
+        nodata: Any,
+        box: Box,
+        painted: Integers,
+        parts: list[list[Part]],
     ) -> list[Part]:
         """What shows through the last of the sources whose corners are in `painted`."""
         lows = np.maximum(painted[:-1, 0], painted[-1, 0])
@@ -160,7 +182,7 @@ class Mosaic:
             corner, shape = lows[at] - box.to + box.corner, highs[at] - lows[at]
             overlap = (tuple(each.tolist()) for each in (corner, shape, lows[at]))
             found += showing_through(
-                self.file.fetcher, name, self.sources[name], nodata, Box(*overlap), parts[at]
+                self.file.fetcher, name, source, nodata, Box(*overlap), parts[at]
             )
         return found
 

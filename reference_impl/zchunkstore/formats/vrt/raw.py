@@ -11,15 +11,15 @@ from zchunkstore.dataset.virtual import VirtualArray
 from zchunkstore.formats.building import chunked
 from zchunkstore.formats.raster.tiling import split_edges
 from zchunkstore.formats.source_file import SourceFile
-from zchunkstore.formats.vrt.document import Band, text
+from zchunkstore.formats.vrt.document import Band
 
 
 def raw_band(file: SourceFile, band: Band, shape: Shape, chunk_bytes: int) -> VirtualArray:
     (height, width), size = shape, band.dtype.itemsize
-    start = int(text(band.element, "ImageOffset") or 0)
-    pixel = int(text(band.element, "PixelOffset") or size)
-    line = int(text(band.element, "LineOffset") or pixel * width)
-    order = (text(band.element, "ByteOrder") or "LSB").upper()
+    start = int(band.element.get("ImageOffset") or 0)
+    pixel = int(band.element.get("PixelOffset") or size)
+    line = int(band.element.get("LineOffset") or pixel * width)
+    order = (band.element.get("ByteOrder") or "LSB").upper()
     if order not in ("LSB", "MSB") or pixel < size:
         raise UnreferenceableError(
             f"a raw band with {order} order and PixelOffset {pixel} is not read"

@@ -27,13 +27,17 @@ class Raster:
     shape: Shape
     dtype: DType
     layers: list[Part]
+    bits: int
+    """How many its values take at most."""
     has_mask: bool = False
     """Whether GDAL may find a mask or an alpha band in it, or else a nodata value."""
 
 
 def raster(array: VirtualArray, *, bands_last: bool, has_mask: bool = False) -> Raster:
     layers = as_layers(array, bands_last=bands_last)
-    return Raster(layers[0].shape, array.metadata.dtype, layers, has_mask)
+    dtype = array.metadata.dtype
+    bits = array.metadata.attributes.get("bits_per_sample", 8 * dtype.itemsize)
+    return Raster(layers[0].shape, dtype, layers, bits, has_mask)
 
 
 def split_name(name: str) -> tuple[str | None, str, str | None]:
