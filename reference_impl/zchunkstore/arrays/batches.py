@@ -110,12 +110,11 @@ class Batches:
             ]
         )
         if len(answers) != len(rows):
+            views = [memoryview(answer) for answer in answers]
             places = list(zip(self.offset[rows].tolist(), self.size[rows].tolist(), strict=True))
             chunks = [
                 view[offset - low : offset - low + size]
-                for view, (_, low, _, begin, stop) in zip(
-                    map(memoryview, answers), requests, strict=True
-                )
+                for view, (_, low, _, begin, stop) in zip(views, requests, strict=True)
                 for offset, size in places[begin - first : stop - first]
             ]
         if len(rows) <= self.per_batch:

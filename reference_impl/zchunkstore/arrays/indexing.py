@@ -59,7 +59,8 @@ def select(
 def _expand(key: Any, shape: Shape) -> list[Any]:
     """An int, slice or integer array for each axis, with None and ... left in their places."""
     items: list[Any] = []
-    masks, used, ellipses = [], 0, []
+    ellipses: list[int] = []
+    masks, used = [], 0
     for item in map(_item, key if isinstance(key, tuple) else (key,)):
         if isinstance(item, np.ndarray) and item.dtype == bool:
             masks.append((used, bool(ellipses), item.shape))

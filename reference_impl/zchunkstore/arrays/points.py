@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zchunkstore.arrays.selection import Axis, Box, distinct, positions
+from zchunkstore.arrays.selection import Axis, Box, distinct, positions, view
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Integers, Values
 
@@ -88,7 +88,7 @@ class Cover:
             if not at:
                 values = np.empty(self.shape, block.dtype)
             by_point = block.transpose(*self.dimensions, *self.others)[tuple(group.picks)]
-            values[(group.rows, *group.window)] = by_point
+            view(values, [slice(None), *group.window])[group.rows] = by_point
         first, *rest = self.dimensions
         return np.expand_dims(np.moveaxis(values, 0, first), rest)
 

@@ -50,10 +50,11 @@ def view(values: Values, items: Sequence[Any]) -> Values:
 
 def take(values: Values, box: Box) -> Values:
     """The box out of the last dimensions of `values`."""
-    slices = [slice(a.start, a.stop, a.step) if isinstance(a, range) else None for a in box]
-    if None not in slices:
-        return cast(Values, values[(..., *slices)])
-    values = values[(..., *(each or slice(None) for each in slices))]
+    slices = [
+        slice(axis.start, axis.stop, axis.step) if isinstance(axis, range) else slice(None)
+        for axis in box
+    ]
+    values = values[(..., *slices)]
     for dimension, axis in enumerate(box, values.ndim - len(box)):
         if not isinstance(axis, range):
             values = values[(slice(None),) * dimension + (axis,)]

@@ -9,7 +9,7 @@ import numpy as np
 
 from zchunkstore.arrays.codecs.base import ArrayCodec, ChunkSpec
 from zchunkstore.arrays.runs import Runs
-from zchunkstore.arrays.selection import Box, box_shape
+from zchunkstore.arrays.selection import Box, box_shape, view
 from zchunkstore.core.documents import Json
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Buffer, Values
@@ -108,7 +108,7 @@ def _paste(stored: Stored, runs: Runs, out: Values) -> None:
     else:
         pieces = stored.read_merged([(start, runs.length) for start in runs.starts().tolist()])
         for at, data in zip(product(*map(range, runs.shape)), pieces, strict=True):
-            out[(*at, ...)] = runs.each(data)[0, ...]
+            view(out, at)[...] = runs.each(data)[0, ...]
 
 
 class Records(Elements):
