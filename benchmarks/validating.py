@@ -13,7 +13,7 @@ from benchmarks.harness import Job
 
 GRID = (600, 500)
 _INTEGER = {"type": "integer", "minimum": 0}
-_TABLE = {
+TABLE = {
     "type": "object",
     "additionalProperties": {
         "type": "object",
@@ -21,7 +21,7 @@ _TABLE = {
         "properties": {"offset": _INTEGER, "size": _INTEGER},
     },
 }
-SCHEMA = {"properties": {"chunks": _TABLE}}
+SCHEMA = {"properties": {"chunks": TABLE}}
 """Far less than the published schema checks, so that the peer is at its fastest."""
 
 
