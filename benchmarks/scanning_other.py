@@ -17,6 +17,7 @@ from benchmarks.peers import virtualizarr_references, written
 from zchunkstore.arrays.format_codecs.csv import recent_blocks
 from zchunkstore.arrays.format_codecs.sigmet import coded_rays
 from zchunkstore.formats.grib import grids, products
+from zchunkstore.sources.seekpoints import shared_span
 from zchunkstore.sources.streams import inflate_shared
 
 _numbers = itertools.count()
@@ -34,6 +35,7 @@ def forget() -> None:
     for cached in (products.describe, products.long_names, grids.grid_of):
         cached.cache_clear()
     inflate_shared.cache_clear()
+    shared_span.cache_clear()
     coded_rays.cache_clear()
     recent_blocks.clear()
 

@@ -31,7 +31,7 @@ MUTANTS = [
         "STR-006",
         "spans are not checked",
         POINTS,
-        'crc32(data, crc32(window)) != span["crc"]',
+        'crc32(data, crc32(window)) != spans[span]["crc"]',
         "False",
     ),
     Mutant("STR-006", "the table is not checked", POINTS, "crc32(table) == checksum", "True"),

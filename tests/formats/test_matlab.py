@@ -83,3 +83,13 @@ def test_deep_nesting_is_refused(tmp_path):
     savemat(tmp_path / "a.mat", nested)
     with pytest.raises(zcs.ZChunkStoreError, match="32 deep"):
         Indexed(tmp_path / "a.mat", tmp_path)
+
+
+def test_small_fields_in_one_large_stream(tmp_path):
+    random = np.random.default_rng(0)
+    fields = {f"f{at}": random.random((50, 60)) for at in range(90)}
+    savemat(path := tmp_path / "a.mat", {"s": fields}, do_compression=True)
+    zcs.index(path, tmp_path / "a.zarr")
+    root = zcs.open(tmp_path / "a.zarr")
+    for name, values in fields.items():
+        assert_same(root[f"s/{name}"][...], values)

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from deflate import crc32
@@ -29,6 +30,7 @@ SPAN = np.dtype(
     ]
 )
 WINDOW = 32 * 2**10
+_LARGEST_SHARED = 4 * 2**20
 
 # Empty blocks that are 0 to 7 bits long, modulo 8. Shifting the input instead breaks stored blocks.
 _DYNAMIC = "04e181000000000010f8af46"
@@ -60,9 +62,18 @@ def read_spans(points: Stored) -> Values:
 
 
 def inflate_ranges(
-    stream: Stored, points: Stored, ranges: Sequence[Range], plain_size: int, *, index: bool = False
+    stream: Stored,
+    points: Stored,
+    ranges: Sequence[Range],
+    plain_size: int,
+    *,
+    index: bool = False,
+    shared: bool = False,
 ) -> list[Buffer]:
-    """These ranges of the inflated stream, at the cost of the spans that they touch."""
+    """These ranges of the inflated stream, at the cost of the spans that they touch.
+
+    `shared` spans are inflated whole and kept for a while, as other arrays may lie in them.
+    """
     spans = read_spans(points)
     edges = np.append(0, spans["plain_end"].astype(np.int64))
     if edges[-1] != plain_size:
@@ -79,8 +90,14 @@ def inflate_ranges(
     def inflate_span(job: tuple[int, Buffer, Buffer]) -> None:
         span, window, data = job
         low, high = edges[span : span + 2].tolist()
-        high = min(high, max(sum(ranges[position]) for position in users[span]))
-        plain = np.frombuffer(_inflate_span(spans[span], window, data, high - low), np.uint8)
+        kept = shared and high - low <= _LARGEST_SHARED
+        if not kept:
+            high = min(high, max(sum(ranges[position]) for position in users[span]))
+        # The stream's own checksum is at its far end, so each span has one, over its inputs.
+        if crc32(data, crc32(window)) != spans[span]["crc"] or high - low > MAX_DECODED_BYTES:
+            raise CorruptChunkError("its bytes do not match its seek points. Index the file again")
+        inputs = bytes(window), _resumed(spans[span], data), high - low
+        plain = np.frombuffer((shared_span if kept else _inflate_span)(*inputs), np.uint8)
         for position in users[span]:
             start, size = ranges[position]
             begin, end = max(start, low), min(start + size, high)
@@ -98,14 +115,14 @@ def inflate_ranges(
     return [result.data for result in results]
 
 
-def _inflate_span(span: np.void, window: Buffer, data: Buffer, size: int) -> bytes:
-    # The stream's own checksum is at its far end, so each span has one, over its inputs.
-    if crc32(data, crc32(window)) != span["crc"] or size > MAX_DECODED_BYTES:
-        raise CorruptChunkError("its bytes do not match its seek points. Index the file again")
+def _resumed(span: np.void, data: Buffer) -> bytes:
+    return b"".join([lead_in(data[0], int(span["bit"]) % 8), memoryview(data)[1:]])
+
+
+def _inflate_span(window: bytes, resumed: bytes, size: int) -> bytes:
     if not size:
         return b""
     history = inflate(window, "deflate", WINDOW) if len(window) else b""
-    resumed = b"".join([lead_in(data[0], int(span["bit"]) % 8), memoryview(data)[1:]])
     try:
         plain: bytes = isal_zlib.decompressobj(-zlib.MAX_WBITS, zdict=history).decompress(
             resumed, size
@@ -115,3 +132,7 @@ def _inflate_span(span: np.void, window: Buffer, data: Buffer, size: int) -> byt
     if len(plain) != size:
         raise CorruptChunkError("a span is shorter than its seek points say")
     return plain
+
+
+shared_span = lru_cache(2)(_inflate_span)
+"""Keyed by content, so never stale."""

@@ -14,7 +14,7 @@ from zchunkstore.sources.seekpoints import inflate_ranges
 from zchunkstore.sources.stored import InMemory, Referenced
 from zchunkstore.sources.supplier import Supplier
 
-_SHARED_SIZE = 2**20
+_SHARED_SIZE, _SMALL_READ = 2**20, 2**16
 inflate_shared = lru_cache(64)(inflate)
 """bzip2 is slow, and several arrays may share its records. Keyed by content, so never stale."""
 
@@ -29,7 +29,10 @@ def read_stream(
         if any(offset + size > stream.plain_size for offset, size in ranges):
             raise CorruptChunkError(f"a chunk lies outside the stream's {stream.plain_size} bytes")
         if stream.format != "bz2" and (points := stored.seek_points()):
-            return inflate_ranges(stored, points, ranges, stream.plain_size, index=index)
+            small = sum(size for _, size in ranges) <= _SMALL_READ
+            return inflate_ranges(
+                stored, points, ranges, stream.plain_size, index=index, shared=small
+            )
         if stream.plain_size > MAX_DECODED_BYTES:
             raise LimitExceededError("a stream of more than 2 GiB needs seek points")
         (data,) = stored.read([(0, stream.size)], index=index)

@@ -171,7 +171,8 @@ def _stray(cells: Any, *, among_values: bool) -> str | None:
 
 
 def _true_of(cells: Any, forms: Any, candidates: frozenset[str]) -> set[str]:
-    found, spelled = set(candidates & _SPELLINGS.keys()), []
+    found = set(candidates & _SPELLINGS.keys())
+    spelled: list[str] = []
     # The first few rule out most spellings, and spare a column of text the rest.
     for some in (forms[:_SAMPLE], forms[_SAMPLE:]):
         spelled += (listed := some.to_pylist() if found else [])
