@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zchunkstore as zcs
-from zchunkstore.arrays import batches, pipeline, plan, points, reader
+from zchunkstore.arrays import batches, indexing, pipeline, plan, points, reader
 from zchunkstore.arrays.codecs import elements
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.dataset.writing import write_dataset
@@ -41,6 +41,7 @@ THRESHOLDS = [
     ([elements], "_GRAIN", 8),
     ([points, reader], "LARGEST_BOX", 4),
     ([points], "_BOX_COST", 0),
+    ([indexing], "_INDEX_WEIGHT", 0),
 ]
 
 

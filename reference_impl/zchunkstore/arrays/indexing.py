@@ -14,6 +14,8 @@ from zchunkstore.core.keys import Shape
 from zchunkstore.core.ranges import Values
 
 _ALL = slice(None)
+_INDEX_WEIGHT = 32
+"""Sorting a point into a box takes the time and memory of about this many elements."""
 
 
 class Selection(NamedTuple):
@@ -45,7 +47,7 @@ def select(
         except ValueError:
             raise InvalidSelectionError("the index arrays cannot be broadcast together") from None
         dimensions = [indexed.index(at) for at in arrays]
-        if math.prod(len(box[at]) for at in dimensions) > 2 * points[0].size and all(map(len, box)):
+        if _are_scattered(box, dimensions, points[0].size):
             # The points of all the arrays come out along the first one's dimension.
             for at in arrays:
                 afterwards[at] = 0
@@ -54,6 +56,12 @@ def select(
             boxes = [group.box for group in cover.groups]
             return Selection(boxes, lambda blocks: cover.join(blocks)[tuple(afterwards)])
     return Selection([box], lambda blocks: next(blocks)[tuple(afterwards)])
+
+
+def _are_scattered(box: Box, dimensions: list[int], count: int) -> bool:
+    """Whether the box around the points is much larger than their values, and than their index."""
+    around = math.prod(len(box[at]) for at in dimensions)
+    return around > 2 * count and math.prod(map(len, box)) > _INDEX_WEIGHT * count
 
 
 def _expand(key: Any, shape: Shape) -> list[Any]:
