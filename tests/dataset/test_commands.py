@@ -58,6 +58,15 @@ def test_every_problem_has_its_rule_and_path(tmp_path, capsys):
     ]
 
 
+@pytest.mark.parametrize("size", [{}, {"size": 48}])
+def test_checksums_need_a_size_and_a_value_for_each_block(tmp_path, size):
+    files = dataset(VALUES)
+    checksums = {"algorithm": "crc32", "block_size": 16, "data": "AAAAAA=="}
+    files["d/v/.zchunkstore"]["sources"] = [{"uri": "a.bin", "checksums": checksums, **size}]
+    problems = zcs.validate(write_files(tmp_path, files) / "d")
+    assert [(found.rule, found.code) for found in problems] == [("INT-002", "invalid-manifest")]
+
+
 def test_several_paths(good, tmp_path, capsys):
     lone = write_files(tmp_path, {"m.json": {"a/0": {"offset": 1}}}) / "m.json"
     status, out, _ = run(capsys, "validate", good, good / "v/.zchunkstore", lone, tmp_path / "no")

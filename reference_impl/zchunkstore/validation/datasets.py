@@ -25,7 +25,7 @@ from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.dataset.virtual import prefetch
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import Location, to_uri
-from zchunkstore.validation.manifests import check_unversioned, check_versioned
+from zchunkstore.validation.manifests import check_checksums, check_unversioned, check_versioned
 from zchunkstore.validation.report import Findings, Report
 
 _REFUSED_BY_NAME = Manifest(ChunkTable.build(()), dialect="hdf5zarr")
@@ -149,7 +149,9 @@ class _Dataset:
         before, manifest = len(findings), None
         try:
             manifest = self.hierarchy.manifest(path)
-            list(manifest.chunks.load().sources if manifest.dialect == "versioned" else ())
+            if manifest.dialect == "versioned":
+                for at, source in enumerate(manifest.chunks.load().sources):
+                    check_checksums(source, f"$.sources[{at}]")
             for part in manifest.parts:
                 part.chunks.load()
         except ZChunkStoreError as error:

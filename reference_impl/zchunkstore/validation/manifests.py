@@ -7,6 +7,7 @@ from typing import Any
 
 from zchunkstore.core.documents import Json, invalid, members, typed
 from zchunkstore.core.entries import parse_entry, parse_key
+from zchunkstore.core.errors import ZChunkStoreError
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import INDEX, Shape
 from zchunkstore.core.limits import MAX_INTEGER
@@ -16,6 +17,7 @@ from zchunkstore.core.table import ChunkTable
 from zchunkstore.dataset.dialects import OldKeys, chunk_entries, old_reference, old_source
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.runs import Run, expanded, separated
+from zchunkstore.sources.blocks import block_count
 from zchunkstore.validation.report import Findings
 from zchunkstore.validation.schema import check_piece
 
@@ -35,11 +37,27 @@ def check_versioned(
     sources = _items(document, "sources")
     for at, source in enumerate(sources):
         path = f"$.sources[{at}]"
-        check_piece(findings, "source", source, path, partial(parse_source, source, path, uri))
+        check_piece(findings, "source", source, path, partial(_parse_source, source, path, uri))
     listed = [Source("")] * len(sources)
     _check_table(findings, document, "$", array.grid if array else None, listed)
     for at, part in enumerate(_items(document, "parts")):
         _check_part(findings, part, f"$.parts[{at}]", array, listed)
+
+
+def _parse_source(entry: Any, path: str, uri: str) -> None:
+    check_checksums(parse_source(entry, path, uri), path)
+
+
+def check_checksums(source: Source, path: str) -> None:
+    """A reader finds this out only when it needs them. Those in an attachment are not fetched."""
+    if source.checksums is None:
+        return
+    try:
+        count, values = block_count(source), source.checksums.values
+    except ZChunkStoreError as error:
+        raise type(error)(str(error), "INT-002", path) from None
+    if isinstance(values, bytes) and len(values) != 4 * count:
+        raise invalid(f"{path}.checksums", f"must have {count} values", "INT-002")
 
 
 def _emptied(holder: Any) -> Any:
