@@ -91,5 +91,5 @@ def test_small_fields_in_one_large_stream(tmp_path):
     savemat(path := tmp_path / "a.mat", {"s": fields}, do_compression=True)
     zcs.index(path, tmp_path / "a.zarr")
     root = zcs.open(tmp_path / "a.zarr")
-    for name, values in fields.items():
-        assert_same(root[f"s/{name}"][...], values)
+    for name, field in fields.items():
+        assert_same(root[f"s/{name}"][...], field)
