@@ -38,17 +38,21 @@ def source_file(folder, data):
     return SourceFile.at(Fetcher(uri), uri)
 
 
-def stored(folder, array, **options):
+def stored(folder, array, seek_points=True, **options):
     dataset = VirtualDataset()
     dataset.add_array("v", array)
-    write_dataset(with_seek_points(dataset, Fetcher(folder.as_uri())), folder / "out", **options)
+    if seek_points:
+        dataset = with_seek_points(dataset, Fetcher(folder.as_uri()))
+    write_dataset(dataset, folder / "out", **options)
     return zcs.open(folder / "out")["v"]
 
 
-def one_chunk(folder, values, data, *codecs):
+def one_chunk(folder, values, data, *codecs, **options):
     """An array like `values` whose only chunk is `data`. Its source has no identity."""
     file = source_file(folder, b"front" + data + b"back")
     grid = grid_shape(values.shape, values.shape)
     table = ChunkTable.build(grid, [type(file.ref)(file.uri)], offset=[5], size=[len(data)])
     codecs = [element_codec(values.dtype), *codecs]
-    return stored(folder, chunked(values.shape, values.dtype, values.shape, codecs, table))
+    return stored(
+        folder, chunked(values.shape, values.dtype, values.shape, codecs, table), **options
+    )

@@ -21,7 +21,8 @@ def repeated(folder, planes):
         (count, 1, 1), [source_file(folder, data).ref], offset=[0] * count, size=len(data)
     )
     codecs = [element_codec(PLANE.dtype), codec("numcodecs.zlib")]
-    return stored(folder, chunked(SHAPE, "f4", (planes, *PLANE.shape), codecs, table))
+    array = chunked(SHAPE, "f4", (planes, *PLANE.shape), codecs, table)
+    return stored(folder, array, seek_points=planes < SHAPE[0])
 
 
 def single(folder, encode, *codecs):
@@ -36,8 +37,15 @@ def single(folder, encode, *codecs):
         lambda folder: repeated(folder, 20),
         lambda folder: single(folder, np.ndarray.tobytes),
         lambda folder: single(folder, numcodecs.Blosc().encode, codec("blosc")),
+        lambda folder: repeated(folder, 80),
     ],
-    ids=["2 MB chunks", "40 MB chunks", "one uncompressed chunk", "one Blosc chunk"],
+    ids=[
+        "2 MB chunks",
+        "40 MB chunks",
+        "one uncompressed chunk",
+        "one Blosc chunk",
+        "one zlib chunk",
+    ],
 )
 def test_peak(tmp_path, make):
     array = make(tmp_path)

@@ -12,6 +12,7 @@ from zchunkstore.arrays.codecs.elements import Elements
 from zchunkstore.arrays.codecs.shuffle import Shuffle
 from zchunkstore.arrays.explain import call_recording
 from zchunkstore.arrays.selection import Box, box_shape, take
+from zchunkstore.arrays.streaming import paste_stream, requested
 from zchunkstore.core.documents import Json
 from zchunkstore.core.errors import (
     CorruptChunkError,
@@ -37,6 +38,8 @@ _PARTIAL_ON_DISK_ABOVE = 512 * 2**10
 """On disk, a smaller compressed chunk is decoded sooner than its blocks are found."""
 _FILTERS = {f"numcodecs.{name}" for name in ELEMENT_FILTERS}
 _PIECES_IN_FLIGHT = 8
+_STREAMED_ABOVE = 96 * 2**20
+"""A chunk that takes more, stored and decoded, is not held whole where its codec allows."""
 _HUGE = 40 * 2**20
 """A larger chunk is decoded in pieces where its codec allows, which bounds the memory."""
 
@@ -207,19 +210,37 @@ class Pipeline:
             out[...] = self.decode_many([stored.whole()], part)[0, ...]
             return
         in_flight, largest = stored.medium.in_flight, stored.medium.largest_request
-        for step in self.steps:
+        if self._transposed:
+            box, out = self.in_stored_order(box), out.transpose(self.order)
+        for at, step in enumerate(self.steps):
             codec = step.codec
             huge = step.limit > _HUGE and codec.seeks(stored)
-            if not step.divisible or step.size is None or not (sparse or huge or codec.addressable):
+            in_part = huge or codec.addressable or sparse
+            if codec.needs_seek_points and not codec.seeks(stored):
+                in_part = False
+            if not step.divisible or step.size is None or not in_part:
+                if self._streamed(self.steps[at:], stored, box, out):
+                    return
                 stored = InMemory(step.decode(stored.whole()))
                 in_flight, largest = CORES, DISK.largest_request
                 continue
             stored = _Decoded(codec, stored, step.size)
             if not codec.addressable:
                 in_flight, largest = 2, _HUGE // 8 if huge else MAX_INTEGER
-        if self._transposed:
-            box, out = self.in_stored_order(box), out.transpose(self.order)
         if self._elements is None:
             return self.serializer.decode_into(stored, box, out)
         pieces = self._elements.pieces(stored, box, out, largest)
         run_all(call_recording, pieces, min(in_flight, _PIECES_IN_FLIGHT))
+
+    def _streamed(self, steps: list[_Step], stored: Stored, box: Box, out: Values) -> bool:
+        """Whether the box was read by decoding a giant chunk from front to back."""
+        elements, (first, *rest) = self._elements, steps
+        if elements is None or first.checked_limit() + stored.size <= _STREAMED_ABOVE:
+            return False
+        widths = [step.codec.width if isinstance(step.codec, Shuffle) else 0 for step in rest]
+        plain_numbers = out.dtype == self.spec.dtype and out.dtype.kind in "iuf"
+        if rest and not (widths == [out.itemsize] and plain_numbers):
+            return False
+        if (blocks := first.codec.decode_stream(requested(stored))) is not None:
+            paste_stream(blocks, elements, box, out, shuffled=bool(rest))
+        return blocks is not None

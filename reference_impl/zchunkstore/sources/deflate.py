@@ -1,8 +1,9 @@
-"""Inflating whole streams without ever passing a limit."""
+"""Inflating streams without ever passing a limit."""
 
 import bz2
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import deflate
@@ -12,6 +13,8 @@ from zchunkstore.core.ranges import Buffer
 
 WINDOW_BITS = {"gzip": 31, "zlib": 15, "deflate": -15}
 
+_MAGIC = {"gzip": b"\x1f\x8b"}
+_STEP, _BLOCK = 2**16, 2**20
 _ONE_SHOT = {
     "gzip": deflate.gzip_decompress,
     "zlib": deflate.zlib_decompress,
@@ -31,29 +34,54 @@ def inflate(data: Buffer, format: str, limit: int) -> Buffer:
         # libdeflate stops after the first of several gzip members.
         if len(plain) == limit or format != "gzip":
             return plain
-    magic = b"\x1f\x8b" if format == "gzip" else None
-    return decompress_members(lambda: zlib.decompressobj(WINDOW_BITS[format]), data, limit, magic)
+    start = partial(zlib.decompressobj, WINDOW_BITS[format])
+    return decompress_members(start, data, limit, _MAGIC.get(format))
+
+
+def inflate_stream(pieces: Iterator[Buffer], format: str) -> Iterator[bytes]:
+    """A stream that is too large to hold, a block at a time."""
+    from isal import igzip_lib
+
+    flag = igzip_lib.DECOMP_GZIP if format == "gzip" else igzip_lib.DECOMP_ZLIB
+    return _blocks(partial(igzip_lib.IgzipDecompressor, flag), pieces, _MAGIC.get(format))
 
 
 def decompress_members(
     start: Callable[[], Any], data: Buffer, limit: int, magic: bytes | None
 ) -> bytes:
-    """Run one of the standard library's decompressors, again wherever `magic` follows."""
-    pieces = []
-    rest = memoryview(data)
+    """Run a decompressor like the standard library's, again wherever `magic` follows."""
+    blocks = []
+    for block in _blocks(start, iter([data]), magic):
+        if (limit := limit - len(block)) < 0:
+            raise CorruptChunkError("it inflates past its declared size")
+        blocks.append(block)
+    return b"".join(blocks)
+
+
+def _blocks(
+    start: Callable[[], Any], pieces: Iterator[Buffer], magic: bytes | None
+) -> Iterator[bytes]:
+    # Small steps, since a member's end copies all the input that is left over.
+    steps = (
+        memoryview(piece)[at : at + _STEP] for piece in pieces for at in range(0, len(piece), _STEP)
+    )
+    decompressor, step = start(), b""
     while True:
-        decompressor = start()
-        while not decompressor.eof:
-            if not rest:
-                raise CorruptChunkError("its compressed stream is cut short")
-            # Small steps, since a member's end copies all the input that is left over.
-            step, rest = rest[: 2**16], rest[2**16 :]
-            try:
-                pieces.append(decompressor.decompress(step, limit + 1))
-            except Exception as error:
-                raise CorruptChunkError(f"its compressed stream is damaged ({error})") from error
-            if (limit := limit - len(pieces[-1])) < 0:
-                raise CorruptChunkError("it inflates past its declared size")
-        rest = memoryview(data)[len(data) - len(rest) - len(decompressor.unused_data) :]
-        if magic is None or rest[: len(magic)] != magic:
-            return b"".join(pieces)
+        hungry = not step and getattr(decompressor, "needs_input", True)
+        if hungry:
+            step = bytes(next(steps, b""))
+        try:
+            block = decompressor.decompress(step, _BLOCK)
+        except Exception as error:
+            raise CorruptChunkError(f"its compressed stream is damaged ({error})") from error
+        if hungry and not (step or block or decompressor.eof):
+            raise CorruptChunkError("its compressed stream is cut short")
+        yield block
+        step = getattr(decompressor, "unconsumed_tail", b"")
+        if decompressor.eof:
+            step = decompressor.unused_data
+            while magic and len(step) < len(magic) and (more := next(steps, None)):
+                step += more
+            if magic is None or not step.startswith(magic):
+                return
+            decompressor = start()

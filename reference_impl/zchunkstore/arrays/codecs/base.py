@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,10 @@ class BytesCodec(ABC):
         """Chunks of `size` plain bytes each, decoded and joined."""
         plain = [sized(self.decode(chunk, size), size) for chunk in chunks]
         return plain[0] if len(plain) == 1 else b"".join(plain)
+
+    def decode_stream(self, pieces: Iterator[Buffer]) -> Iterator[Buffer] | None:
+        """The plain bytes a few megabytes at a time, or None if this codec cannot do that."""
+        return None
 
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         """These (offset, size) ranges of the `size` plain bytes."""

@@ -1,13 +1,13 @@
 """Compressors that hold one stream. Deflate can be read in part, given seek points."""
 
 import lzma
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from zchunkstore.arrays.codecs.base import BytesCodec
 from zchunkstore.core.errors import CorruptChunkError
 from zchunkstore.core.ranges import Buffer, Range
-from zchunkstore.sources.deflate import decompress_members, inflate
+from zchunkstore.sources.deflate import decompress_members, inflate, inflate_stream
 from zchunkstore.sources.stored import Stored
 
 
@@ -20,6 +20,9 @@ class Zlib(BytesCodec):
 
     def decode(self, data: Buffer, limit: int) -> Buffer:
         return inflate(data, self.format, limit)
+
+    def decode_stream(self, pieces: Iterator[Buffer]) -> Iterator[Buffer]:
+        return inflate_stream(pieces, self.format)
 
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         points = stored.seek_points()

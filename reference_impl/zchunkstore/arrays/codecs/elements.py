@@ -73,7 +73,7 @@ class Elements(ArrayCodec):
             paste()
 
     def pieces(self, stored: Stored, box: Box, out: Values, largest: int) -> list[Paste]:
-        """Steps that each read about `largest` bytes, and between them put the box into `out`."""
+        """Steps, in stored order, that each put about `largest` bytes of the box into `out`."""
         strides = self.strides
         if isinstance(stored, Strided) and stored.piece in strides:
             # Records are an array whose outer strides are longer.
@@ -82,12 +82,13 @@ class Elements(ArrayCodec):
         gap = stored.size if isinstance(stored, InMemory) else stored.medium.gap
         found: list[Paste] = []
         waiting = [(box, out)]
-        for box, out in waiting:
+        while waiting:
+            box, out = waiting.pop()
             runs = Runs(box, strides, self.dtype, gap)
             if runs.nbytes < 2 * largest or out.size == 1:
                 found.append(partial(_paste, stored, runs, out))
             else:
-                waiting += _cut(box, out, runs.nbytes // largest)
+                waiting += reversed(list(_cut(box, out, runs.nbytes // largest)))
         return found
 
 

@@ -2,7 +2,10 @@
 
 import struct
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import zstandard
@@ -30,6 +33,11 @@ class Zstd(BytesCodec):
         if len(plain) > limit:
             raise CorruptChunkError("it inflates past its declared size")
         return plain
+
+    def decode_stream(self, pieces: Iterator[Buffer]) -> Iterator[Buffer]:
+        file: Any = SimpleNamespace(read=lambda _: bytes(next(pieces, b"")))
+        reader = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+        return iter(partial(reader.read, 2**20), b"")
 
     def decode_part(self, stored: Stored, ranges: Sequence[Range], size: int) -> list[Buffer]:
         frames = _seek_table(stored)
