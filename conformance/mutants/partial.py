@@ -51,7 +51,9 @@ MUTANTS = [
         "return super().decode_part(stored, ranges, size)",
         "return [__import__('zlib').decompressobj(47)"
         ".decompress(stored.whole(), at + n)[at:] for at, n in ranges]",
-    ).also(PIPELINE, "and not source.seek_points:", "and False:"),
+    )
+    .also(PIPELINE, "and not source.seek_points:", "and False:")
+    .also(PIPELINE, "and not codec.seeks(stored):", "and False:"),
     Mutant(
         "PAR-008",
         "the chunk's size is not checked",

@@ -37,10 +37,11 @@ class Batcher:
         offset, size = wanted
         if isinstance(stored, InMemory) or not size:
             return stored.read([wanted])[0] if size else b""
+        in_stream = isinstance(stored, Referenced) and stored.source.stream
+        if not (stored.medium.remote or in_stream) and size <= _NOT_WORTH_A_THREAD:
+            return stored.read([wanted])[0]
         if not isinstance(stored, Referenced):
             return (await asyncio.wrap_future(submit(stored.read, [wanted])))[0]
-        if not (stored.medium.remote or stored.source.stream) and size <= _NOT_WORTH_A_THREAD:
-            return stored.read([wanted])[0]
         in_source = stored.offset + offset, size
         data: Buffer = await self._together(stored.source, partial(_read_all, stored), in_source)
         return data

@@ -26,6 +26,7 @@ from zchunkstore.dataset.datatypes import (
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
 from zchunkstore.keyspace.documents import shown_v2, shown_v3
+from zchunkstore.sources.backend import NETWORK, Medium
 from zchunkstore.sources.stored import InMemory, Stored, open_reference
 
 DOCUMENTS = ("zarr.json", ".zarray", ".zgroup", ".zattrs", ".zmetadata")
@@ -191,6 +192,15 @@ class _ShownArray:
     def reader(self) -> Reader:
         return Array(self.hierarchy, self.path).reader
 
+    @cached_property
+    def medium(self) -> Medium:
+        """Where the files are, going by the first. It only decides whether a read gets a thread."""
+        for chunks in self.hierarchy.manifest(self.path).tables():
+            for source in chunks.select(np.zeros(1, np.int64)).sources[:1]:
+                if source.data is None:
+                    return NETWORK if source.stream else self.hierarchy.fetcher.medium(source)
+        return NETWORK
+
     def coordinates(self, key: str) -> Shape | None:
         return self.hierarchy.layout(self.path).coordinates(key, self.grid)
 
@@ -230,7 +240,7 @@ class _DecodedChunk(Stored):
     """A chunk of the regular grid, put together by the array reader."""
 
     def __init__(self, array: _ShownArray, coordinates: Shape) -> None:
-        self.array, self.coordinates = array, coordinates
+        self.array, self.coordinates, self.medium = array, coordinates, array.medium
         self.size = math.prod(array.metadata.chunk_shape) * array.metadata.dtype.itemsize
 
     def encode(self) -> Buffer:
