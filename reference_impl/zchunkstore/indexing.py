@@ -7,14 +7,14 @@ from zchunkstore.combine.listing import Locations, entries, list_sources
 from zchunkstore.combine.names import NamePattern
 from zchunkstore.combine.recipe import Recipe, Scanning
 from zchunkstore.core.errors import InvalidArgumentError
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.serialising import ManifestForm
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.dataset.writing import check_target, write_dataset
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
+from zchunkstore.sources.progress import Progress, silent
 
 MAX_CONCAT_DIMS = 8
 

@@ -16,7 +16,6 @@ from zchunkstore.core.errors import (
     located,
 )
 from zchunkstore.core.keys import FLAT, KeyLayout, Shape, join_path
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.uris import child, display, parent, split
 from zchunkstore.dataset.catalogue import consolidated_nodes
 from zchunkstore.dataset.hierarchy import MANIFEST, Hierarchy
@@ -24,7 +23,10 @@ from zchunkstore.dataset.keyed import stored_keys
 from zchunkstore.dataset.layout import listed_layout
 from zchunkstore.dataset.metadata import ArrayMetadata, parsing_metadata
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, writing
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.local_writing import writing
+from zchunkstore.sources.locations import Location
+from zchunkstore.sources.progress import Progress, silent
 from zchunkstore.sources.threads import run_all
 
 MARKER = ".zrelayout"

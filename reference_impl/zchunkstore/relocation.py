@@ -11,7 +11,6 @@ from zchunkstore.core.errors import (
     SourceNotAllowedError,
     SourceUnavailableError,
 )
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import display
@@ -23,8 +22,9 @@ from zchunkstore.sources import stamps
 from zchunkstore.sources.backend import missing, resized, too_short
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.identity import STEP, Counter, Sealer, settle, within
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
 from zchunkstore.sources.policy import remapped
+from zchunkstore.sources.progress import Progress, silent
 from zchunkstore.sources.threads import run_all
 from zchunkstore.verification import check_files, file_of, note_ends
 

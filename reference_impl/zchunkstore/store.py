@@ -14,7 +14,7 @@ from zchunkstore.keyspace.batching import Batcher
 from zchunkstore.keyspace.keys import KeySpace
 from zchunkstore.keyspace.zarr_codecs import name_for_zarr
 from zchunkstore.sources.fetcher import Access
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
 
 
 class FileChunkStore(Store):

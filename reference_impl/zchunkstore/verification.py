@@ -11,7 +11,6 @@ from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.errors import CorruptChunkError, ZChunkStoreError
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Manifest, Part
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.ranges import Integers
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
@@ -23,7 +22,8 @@ from zchunkstore.dataset.virtual import prefetch
 from zchunkstore.sources.backend import NETWORK, missing, too_short
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.identity import STEP, Counter
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
+from zchunkstore.sources.progress import Progress, silent
 from zchunkstore.sources.stored import read_attachment
 from zchunkstore.sources.threads import CORES, run_all
 

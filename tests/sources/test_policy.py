@@ -19,10 +19,11 @@ import zchunkstore as zcs
 from tests.sources.samples import READERS, VALUES, assert_right, by_open
 from zchunkstore.core.errors import SourceNotAllowedError, SourceUnavailableError
 from zchunkstore.core.source import Source
-from zchunkstore.core.uris import public, relative, resolve
+from zchunkstore.core.uris import public, resolve
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.virtual import load_dataset
 from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.locations import relative
 from zchunkstore.sources.policy import Policy
 from zchunkstore_conformance.faults import Fault
 

@@ -16,7 +16,7 @@ from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata
 from zchunkstore.sources.fetcher import Access
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
 
 _MEMBERS_SHOWN = 40
 

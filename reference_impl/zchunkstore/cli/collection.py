@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _open_file(file: str, arguments: argparse.Namespace) -> "xarray.Dataset":
     from zchunkstore.collection.granules import open_file
     from zchunkstore.sources.fetcher import Access
-    from zchunkstore.sources.local import to_uri
+    from zchunkstore.sources.locations import to_uri
 
     access = Access(storage_options(arguments), arguments.allow)
     return open_file(to_uri(file), arguments.group, arguments.exclude, access)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from typing import Any
 
-from zchunkstore.core.progress import Progress
+from zchunkstore.sources.progress import Progress
 
 
 def pair(text: str) -> tuple[str, str]:

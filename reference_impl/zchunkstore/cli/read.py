@@ -112,7 +112,7 @@ def _show(values: Any) -> None:
 def _save(values: Any, path: str) -> None:
     import numpy as np
 
-    from zchunkstore.sources.local import writing
+    from zchunkstore.sources.local_writing import writing
 
     values = np.asarray(values)
     if values.dtype.kind == "O":

@@ -34,7 +34,7 @@ from zchunkstore.collection.snapshot import Snapshot
 from zchunkstore.core.documents import dump_json
 from zchunkstore.core.errors import ConflictError, InvalidArgumentError
 from zchunkstore.sources.fetcher import Access
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
 
 
 class Collection(Partitioned):

@@ -25,7 +25,8 @@ from zchunkstore.collection.schema import (
 )
 from zchunkstore.core.documents import Json, dump_json, parse_json
 from zchunkstore.core.errors import NodeNotFoundError, UnsupportedFeatureError
-from zchunkstore.core.uris import relative, resolve
+from zchunkstore.core.uris import resolve
+from zchunkstore.sources.locations import relative
 
 VIEW = ".view"
 AXIS_HASH = ".axis"

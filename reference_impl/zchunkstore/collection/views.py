@@ -30,7 +30,7 @@ from zchunkstore.collection.view_files import (
 from zchunkstore.core.errors import ConflictError, InvalidArgumentError, NodeNotFoundError
 from zchunkstore.core.uris import display, public
 from zchunkstore.sources.fetcher import Access
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
 from zchunkstore.sources.threads import CORES, run_all
 
 

@@ -13,7 +13,8 @@ from urllib.parse import unquote
 from zchunkstore.core.errors import InvalidArgumentError, SourceMissingError
 from zchunkstore.core.uris import child, display
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, system_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import Location, system_path, to_uri
 
 Locations = Location | Iterable[Location]
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zchunkstore.core.errors import InvalidArgumentError
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES, ScanOptions
 from zchunkstore.formats.scanning import scan
 from zchunkstore.sources.fetcher import Access, Fetcher
+from zchunkstore.sources.progress import Progress, silent
 
 
 @dataclass(frozen=True)

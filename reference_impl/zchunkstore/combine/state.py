@@ -22,10 +22,11 @@ from zchunkstore.core.errors import (
     UnsupportedFeatureError,
 )
 from zchunkstore.core.source import Source
-from zchunkstore.core.uris import child, display, relative, resolve
+from zchunkstore.core.uris import child, display, resolve
 from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.locations import relative
 from zchunkstore.sources.stored import read_attachment
 
 ATTACHMENT = "members"

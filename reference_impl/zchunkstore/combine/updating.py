@@ -12,7 +12,7 @@ from zchunkstore.combine.recipe import Recipe
 from zchunkstore.core.errors import ConflictError, InvalidArgumentError, ZChunkStoreError
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.hierarchy import Hierarchy
-from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.locations import to_uri
 from zchunkstore.sources.stored import read_attachment
 
 REPLACE_HINT = "To put the new file in the old one's place, pass --replace (replace=True)"

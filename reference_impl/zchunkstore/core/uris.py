@@ -1,4 +1,4 @@
-"""Locations. In memory each is an absolute URI; a manifest holds it relative where it can."""
+"""URIs. In memory each is absolute; a manifest may hold it relative."""
 
 import posixpath
 import re
@@ -91,27 +91,6 @@ def public(uri: str) -> str:
     if not base.startswith(_CONTAINER_BEFORE_HOST):
         base = _PASSWORD.sub("", base)
     return f"{base}?{query}" if query else base
-
-
-def relative(base: str, uri: str) -> str:
-    """The reference to `uri` from the document at `base`: relative if they share a host.
-
-    Every location that is stored passes through here, so this is where secrets are left out.
-    """
-    uri = public(uri)
-    here, there = split(base), split(uri)
-    elsewhere = (here.scheme, here.host) != (there.scheme, there.host)
-    if elsewhere or there.query or "//" in there.path or not there.path.startswith("/"):
-        return uri
-    folder, name = posixpath.split(there.path)
-    path = f"{_relative_folder(posixpath.dirname(here.path) or '/', folder)}/{name}"
-    return path if ":" in path else path.removeprefix("./")
-
-
-@lru_cache(maxsize=256)
-def _relative_folder(here: str, there: str) -> str:
-    path = posixpath.relpath(there, here)
-    return path if path.startswith(".") else f"./{path}"
 
 
 def display(uri: str) -> str:

@@ -26,7 +26,8 @@ from zchunkstore.dataset.metadata import GUARD, GroupMetadata, Metadata, parse_v
 from zchunkstore.dataset.metadata_v2 import parse_v2_array, parse_v2_attributes
 from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import Location, to_uri
 
 _OWN_DOCUMENTS = (*NODE_DOCUMENTS, ".zmetadata", ".zattrs", MANIFEST)
 _DOCUMENT_ENDINGS = (".json", MANIFEST)

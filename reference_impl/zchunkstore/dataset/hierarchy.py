@@ -34,7 +34,7 @@ from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata, Metadata
 from zchunkstore.dataset.packed import PackedChunks
 from zchunkstore.dataset.runs import parse_with_runs, quick_table
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
 from zchunkstore.sources.threads import run_all
 
 __all__ = ["MANIFEST", "Hierarchy"]

@@ -10,7 +10,7 @@ from zchunkstore.core.documents import Json, dump_json
 from zchunkstore.core.errors import UnsupportedFeatureError, located
 from zchunkstore.core.keys import join_path, node_path
 from zchunkstore.core.manifest import Manifest
-from zchunkstore.core.uris import child, relative
+from zchunkstore.core.uris import child
 from zchunkstore.dataset.attributes import plain
 from zchunkstore.dataset.datatypes import is_machine_learning, is_variable_length, scalar_json
 from zchunkstore.dataset.dialects import MANIFEST
@@ -20,7 +20,8 @@ from zchunkstore.dataset.serialising import chunk_keys
 from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import Location, relative, to_uri
 
 _SHUFFLES = {"noshuffle": 0, "shuffle": 1, "bitshuffle": 2}
 

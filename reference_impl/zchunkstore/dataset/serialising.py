@@ -14,12 +14,13 @@ from zchunkstore.core.manifest import Manifest, Part
 from zchunkstore.core.parsing import VERSION
 from zchunkstore.core.source import Attachment, Source
 from zchunkstore.core.table import ChunkTable
-from zchunkstore.core.uris import child, is_absolute, relative
+from zchunkstore.core.uris import child, is_absolute
 from zchunkstore.dataset.hierarchy import MANIFEST
 from zchunkstore.dataset.metadata import GroupMetadata, v3_document
 from zchunkstore.dataset.packed import pack
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.locations import relative
 from zchunkstore.sources.stored import read_attachment
 
 ManifestForm = Literal["auto", "json", "packed"]

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from zchunkstore.core.errors import TargetExistsError
 from zchunkstore.core.uris import display
-from zchunkstore.sources.local import writing
+from zchunkstore.sources.local_writing import writing
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 

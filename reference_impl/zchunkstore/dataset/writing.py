@@ -19,7 +19,8 @@ from zchunkstore.dataset.serialising import ATTACHMENTS, Files, ManifestForm, Se
 from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, local_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import Location, to_uri
 from zchunkstore.sources.threads import run_all
 
 LOCK = ".zlock"

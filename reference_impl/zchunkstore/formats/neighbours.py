@@ -4,7 +4,7 @@ import os
 import posixpath
 
 from zchunkstore.formats.source_file import SourceFile
-from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.locations import to_uri
 
 
 def find_file(source: SourceFile, name: str) -> SourceFile | None:

@@ -17,7 +17,6 @@ from zchunkstore.core.errors import (
     located,
 )
 from zchunkstore.core.limits import MAX_INTEGER
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.source import Source
 from zchunkstore.core.table import ChunkTable
 from zchunkstore.core.uris import display
@@ -26,7 +25,8 @@ from zchunkstore.formats.interface import Format, ScanOptions
 from zchunkstore.formats.source_file import SourceFile
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.identity import Sealer
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
+from zchunkstore.sources.progress import Progress, silent
 
 _REASONS_SHOWN = 20
 _FEW_CHUNKS = 8

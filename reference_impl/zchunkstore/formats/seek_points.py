@@ -7,7 +7,6 @@ from typing import Any
 
 from zchunkstore.core.errors import InvalidArgumentError, located
 from zchunkstore.core.manifest import Manifest, Part
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.table import Chunks
 from zchunkstore.core.uris import display
 from zchunkstore.dataset.hierarchy import Hierarchy
@@ -15,7 +14,8 @@ from zchunkstore.dataset.metadata import ArrayMetadata, named
 from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset, load_dataset
 from zchunkstore.dataset.writing import write_dataset
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
+from zchunkstore.sources.progress import Progress, silent
 from zchunkstore.sources.seekpoint_builder import build_seek_points
 from zchunkstore.sources.stored import Referenced
 from zchunkstore.sources.threads import CORES, run_all

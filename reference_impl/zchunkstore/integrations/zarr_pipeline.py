@@ -35,7 +35,7 @@ from zchunkstore.dataset.datatypes import native
 from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.sources.backend import NETWORK, Medium
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.locations import to_uri
 from zchunkstore.sources.supplier import Supplier
 from zchunkstore.sources.threads import submit
 from zchunkstore.store import FileChunkStore

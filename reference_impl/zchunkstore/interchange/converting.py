@@ -13,7 +13,6 @@ from zchunkstore.core.errors import (
     ZChunkStoreError,
     located,
 )
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.dialects import MANIFEST
@@ -31,7 +30,8 @@ from zchunkstore.interchange.exporting import Export
 from zchunkstore.interchange.locations import Importer, check_unchanged
 from zchunkstore.interchange.outputs import Output
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
+from zchunkstore.sources.progress import Progress, silent
 
 FORMS = ("zchunkstore", "kerchunk", "kerchunk-parquet", "icechunk", "prototype", "zarr")
 _SUFFIXES = {

@@ -12,7 +12,8 @@ from zchunkstore.interchange.errors import InvalidReferencesError
 from zchunkstore.sources import stamps
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.identity import STEP, Sealer
-from zchunkstore.sources.local import local_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import to_uri
 
 
 def for_peers(uri: str) -> str:

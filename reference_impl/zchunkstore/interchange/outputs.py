@@ -7,7 +7,8 @@ from zchunkstore.core.errors import InvalidArgumentError
 from zchunkstore.core.uris import child, display
 from zchunkstore.dataset.targets import drafted_folder, require_replaceable
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.local import local_path, to_uri
+from zchunkstore.sources.local import local_path
+from zchunkstore.sources.locations import to_uri
 
 
 class Output:

@@ -23,7 +23,7 @@ from zchunkstore.interchange.importing import imported_array
 from zchunkstore.interchange.locations import Importer
 from zchunkstore.interchange.references import References
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.locations import to_uri
 
 _INLINED = "__inlined__"
 """The path of a chunk whose bytes a manifest holds."""

@@ -13,7 +13,6 @@ from zchunkstore.arrays.reader import Reader
 from zchunkstore.core.documents import dump_json
 from zchunkstore.core.grid import grid_shape
 from zchunkstore.core.keys import Shape, join_path
-from zchunkstore.core.progress import Progress
 from zchunkstore.core.ranges import Integers
 from zchunkstore.core.uris import child
 from zchunkstore.dataset.batches import Batch, batches
@@ -25,6 +24,7 @@ from zchunkstore.interchange.exporting import zarr_json
 from zchunkstore.interchange.outputs import Output
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.identity import Counter
+from zchunkstore.sources.progress import Progress
 from zchunkstore.sources.threads import CORES, run_all
 
 _LEVEL = 3

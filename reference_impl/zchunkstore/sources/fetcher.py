@@ -29,7 +29,7 @@ from zchunkstore.sources.backend import (
     too_short,
 )
 from zchunkstore.sources.blocks import Cover, block_count
-from zchunkstore.sources.local import LocalBackend
+from zchunkstore.sources.local_writing import WritableLocalBackend
 from zchunkstore.sources.open_file import NAME, OpenFile, disk_path
 from zchunkstore.sources.policy import WEB, Access, Policy, inside
 from zchunkstore.sources.supplier import Supplier
@@ -37,7 +37,7 @@ from zchunkstore.sources.threads import run_all
 
 __all__ = ["Access", "Fetcher"]
 
-_LOCAL = LocalBackend()
+_LOCAL = WritableLocalBackend()
 _PAGE = 2**14
 """How many stored checksums are fetched at a time."""
 _CACHED_PAGES = 1024

@@ -14,7 +14,6 @@ from zchunkstore.core.errors import (
     SourceUnavailableError,
     ZChunkStoreError,
 )
-from zchunkstore.core.progress import Progress, silent
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Checksums, Source
 from zchunkstore.core.uris import display, public, split
@@ -22,6 +21,7 @@ from zchunkstore.sources import stamps
 from zchunkstore.sources.blocks import block_size_for, sums
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.policy import WEB
+from zchunkstore.sources.progress import Progress, silent
 from zchunkstore.sources.threads import run_all, submit
 
 Holder = TypeVar("Holder")

@@ -1,64 +1,26 @@
-"""Files on local disk. No descriptor outlives a call, so forks and many sources cost nothing."""
+"""Reading local files. No descriptor outlives a call, so forks and many sources cost nothing."""
 
 import os
-import shutil
 import stat
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from collections.abc import Sequence
 from urllib.parse import unquote_to_bytes
 
 from zchunkstore.core.errors import (
-    InvalidArgumentError,
     LimitExceededError,
     SourceUnavailableError,
-    WriteFailedError,
 )
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
-from zchunkstore.core.uris import is_absolute
 from zchunkstore.sources.backend import (
     ABSENT,
-    LOCK_WAIT_SECONDS,
     Seen,
     missing,
-    still_locked,
     too_short,
 )
-
-Location = str | os.PathLike[str]
 
 # Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
 _FOR_READING = os.O_RDONLY | os.O_NONBLOCK
 _LARGE_READ = 64 * 2**20
-
-
-def system_path(location: Location) -> str:
-    """A path as system calls take it. Under an ASCII locale, other letters stand for UTF-8."""
-    if sys.getfilesystemencoding() != "ascii":
-        return os.fsdecode(location)
-    return os.fsdecode(os.fsdecode(location).encode(errors="surrogateescape"))
-
-
-def to_uri(location: Location, *, folder: bool = False) -> str:
-    """The absolute URI of a path or URL as a user gives it.
-
-    Links among the folders are followed, so that `..` in a manifest means the same to everyone.
-    """
-    if not isinstance(location, str | os.PathLike) and not hasattr(location, "protocol"):
-        raise InvalidArgumentError(f"a path or URL is needed, not a {type(location).__name__}")
-    text = str(location) if hasattr(location, "protocol") else os.fsdecode(location)  # UPath
-    if text.startswith(("file:/", "local://")):
-        text = local_path("file:" + text.partition(":")[2])
-    elif is_absolute(text) and "://" in text:
-        scheme, colon, rest = text.partition(":")
-        return scheme.lower() + colon + rest
-    path = os.path.expanduser(system_path(text))
-    if folder or os.path.isdir(path):
-        return Path(os.path.realpath(path)).as_uri()
-    head, name = os.path.split(path)
-    return Path(os.path.realpath(head), name).as_uri()
 
 
 def local_path(uri: str) -> str:
@@ -75,14 +37,6 @@ def seen(status: os.stat_result) -> Seen:
 def _unavailable(uri: str, error: OSError | ValueError) -> SourceUnavailableError:
     cause = getattr(error, "strerror", error)
     return SourceUnavailableError(f"cannot read {local_path(uri)}: {cause}")
-
-
-@contextmanager
-def writing(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise WriteFailedError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _read(descriptor: int, size: int, offset: int) -> bytes:
@@ -158,42 +112,3 @@ class LocalBackend:
             return []
         except (OSError, ValueError) as error:
             raise _unavailable(uri, error) from error
-
-    def put(self, uri: str, data: Buffer) -> None:
-        path = local_path(uri)
-        folder = os.path.dirname(path)
-        draft = f"{folder}/.draft-{os.urandom(8).hex()}"
-        with writing(path):
-            if not os.path.isdir(folder):
-                os.makedirs(folder, exist_ok=True)
-            try:
-                with open(draft, "wb") as file:
-                    file.write(data)
-                os.replace(draft, path)
-            except OSError:
-                Path(draft).unlink(missing_ok=True)
-                raise
-
-    def delete(self, uri: str) -> None:
-        path = Path(local_path(uri))
-        with writing(str(path)), suppress(FileNotFoundError, NotADirectoryError):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-
-    @contextmanager
-    def lock(self, uri: str) -> Iterator[None]:
-        """The system releases this lock when its holder dies."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(local_path(uri))
-        with writing(local_path(uri)):
-            try:
-                lock.acquire(LOCK_WAIT_SECONDS, poll_interval=0.01)
-            except Timeout:
-                raise still_locked(uri) from None
-        try:
-            yield
-        finally:
-            lock.release()

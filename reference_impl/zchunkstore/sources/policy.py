@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from zchunkstore.core.errors import InvalidArgumentError, SourceNotAllowedError
 from zchunkstore.core.uris import display, join, parent, public, split
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
 
 Options = Mapping[str, Any]
 

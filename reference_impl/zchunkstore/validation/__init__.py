@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zchunkstore.sources.fetcher import Access
-from zchunkstore.sources.local import Location
+from zchunkstore.sources.locations import Location
 from zchunkstore.validation.datasets import examine
 from zchunkstore.validation.report import Problem, Report
 

@@ -24,7 +24,7 @@ from zchunkstore.dataset.metadata import ArrayMetadata, GroupMetadata
 from zchunkstore.dataset.runs import parse_with_runs
 from zchunkstore.dataset.virtual import prefetch
 from zchunkstore.sources.fetcher import Access, Fetcher
-from zchunkstore.sources.local import Location, to_uri
+from zchunkstore.sources.locations import Location, to_uri
 from zchunkstore.validation.manifests import check_checksums, check_unversioned, check_versioned
 from zchunkstore.validation.report import Findings, Report
 

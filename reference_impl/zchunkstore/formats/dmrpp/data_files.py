@@ -9,7 +9,7 @@ from zchunkstore.core.source import Source
 from zchunkstore.core.uris import is_absolute, split
 from zchunkstore.formats.neighbours import find_file
 from zchunkstore.formats.source_file import SourceFile
-from zchunkstore.sources.local import to_uri
+from zchunkstore.sources.locations import to_uri
 
 
 class DataFiles:
