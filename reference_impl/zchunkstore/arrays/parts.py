@@ -17,6 +17,9 @@ from zchunkstore.core.ranges import Integers, Values
 from zchunkstore.dataset.datatypes import default_fill, parse_data_type, parse_scalar
 from zchunkstore.dataset.metadata import ArrayMetadata, named, parsing_metadata
 
+Share = tuple[Layer, Box, Values]
+"""A box of a layer, and where its values go."""
+
 _LARGEST_MAP = 2**24
 
 
@@ -34,7 +37,7 @@ class Parts:
         self._layers: dict[int, Layer] = {}
         self._by_encoding: dict[str, Layer] = {}
 
-    def touched(self, box: Box, out: Values) -> Iterator[tuple[int, tuple[Layer, Box, Values]]]:
+    def touched(self, box: Box, out: Values) -> Iterator[tuple[int, Share]]:
         """Each part that meets the box: its depth, its layer, and its share of box and output."""
         first, last = [axis[0] for axis in box], [axis[-1] for axis in box]
         for index in np.flatnonzero(

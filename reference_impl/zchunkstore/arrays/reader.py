@@ -11,7 +11,7 @@ from zchunkstore.arrays.codecs import ChunkSpec
 from zchunkstore.arrays.explain import Explanation, Recorder
 from zchunkstore.arrays.indexing import select
 from zchunkstore.arrays.layer import Layer
-from zchunkstore.arrays.parts import Parts
+from zchunkstore.arrays.parts import Parts, Share
 from zchunkstore.arrays.pipeline import Pipeline
 from zchunkstore.arrays.plan import plan
 from zchunkstore.arrays.points import LARGEST_BOX
@@ -89,17 +89,20 @@ class Reader:
         )
 
     def read_into(self, boxes: Sequence[Box], outs: Sequence[Values], supplier: Supplier) -> None:
-        """The array's own chunks first, and then the parts that lie over them."""
-        wanted = [(box, out) for box, out in zip(boxes, outs, strict=True) if out.size]
-        if len(wanted) > 1 and isinstance(self.base.chunks, PackedChunks):
-            self._fetch_pages([box for box, _ in wanted])
-        run_tasks([task for box, out in wanted for task in plan(supplier, self.base, box, out)])
-        if self.parts is None:
-            return
-        by_depth: dict[int, list[tuple[Layer, Box, Values]]] = defaultdict(list)
-        for box, out in wanted:
-            for depth, share in self.parts.touched(box, out):
+        """The array's own chunks first, unless opaque parts hide them all, and then the parts."""
+        by_depth: dict[int, list[Share]] = defaultdict(list)
+        for box, out in zip(boxes, outs, strict=True):
+            if not out.size:
+                continue
+            hidden = 0
+            for depth, share in self.parts.touched(box, out) if self.parts else ():
                 by_depth[depth].append(share)
+                if depth == 1 and share[0].fill_value is not None:
+                    hidden += share[2].size
+            if hidden < out.size:
+                by_depth[0].append((self.base, box, out))
+        if len(by_depth[0]) > 1 and isinstance(self.base.chunks, PackedChunks):
+            self._fetch_pages([box for _, box, _ in by_depth[0]])
         for depth in sorted(by_depth):
             run_tasks([task for share in by_depth[depth] for task in plan(supplier, *share)])
 
