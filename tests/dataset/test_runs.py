@@ -1,6 +1,7 @@
 """Long tables are read from the text. That must give what a JSON parser would."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -117,3 +118,39 @@ def test_a_sidecar_has_runs_of_several_arrays(tmp_path, separator, names):
 )
 def test_what_only_looks_like_a_run_stays_as_it_is(document):
     assert expanded(parse_with_runs(json.dumps(document).encode())) == document
+
+
+@pytest.mark.parametrize(
+    "again", ['"7/4.4"', '"7\\/4.4"', '"7/4.\\u0034"'], ids=["plain", "slash", "digit"]
+)
+@pytest.mark.parametrize("length", [1, 20])
+def test_a_key_twice_in_one_array_spoils_the_whole_document(tmp_path, again, length):
+    keys = [again, *(again.replace("4.", f"{row}.") for row in range(10, 9 + length))]
+    added = "".join(f', {key}: {{"offset": 0, "size": 4}}' for key in keys)
+    document = table("7/") | {"7/.zarray": ARRAY, "v/.zarray": ARRAY}
+    (tmp_path / "a.zchunkstore").write_text(json.dumps(document)[:-1] + added + "}")
+    with pytest.raises(zcs.ZChunkStoreError, match=r"'7/4\.4' appears twice") as raised:
+        zcs.open(tmp_path / "a.zchunkstore")["v"]
+    assert raised.value.rule == "MAN-003"
+
+
+@pytest.mark.parametrize("line_end", ["", "\r\n"])
+def test_a_run_is_found_after_a_short_one_and_across_lines(line_end):
+    document = {"u/0": {"offset": 0, "size": 4}} | table("v/")
+    text = json.dumps(document, separators=(",", ":")).replace("},", "}," + line_end)
+    found = parse_with_runs(text.encode())
+    assert len(found) <= 16
+    assert expanded(found) == document
+
+
+def test_a_run_through_many_arrays_is_cut_once(tmp_path):
+    write(tmp_path, {})
+    document = {f"{n}/.zarray": ARRAY for n in range(1000)}
+    document |= {f"{n}/0.{j}": {"offset": 4 * j, "size": 4} for j in range(9) for n in range(1000)}
+    (tmp_path / "a.bin.zchunkstore").write_text(json.dumps(document))
+    tracemalloc.start()
+    try:
+        assert_array_equal(zcs.open(tmp_path / "a.bin.zchunkstore")["999"][0], VALUES[0])
+        assert tracemalloc.get_traced_memory()[1] < 30 * 2**20
+    finally:
+        tracemalloc.stop()

@@ -174,12 +174,10 @@ def _manifests(references: Json, documents: Mapping[str, Any]) -> Json:
             raise InvalidChunkKeyError(f"{key!r} lies below no array", "DIA-013", f"$[{key!r}]")
         if isinstance(reference, Run):
             # Where the names of arrays are numbers, one run may go through several.
-            own = reference.below(path and f"{path}/")[1]
-            if not own.all():
-                reference, others = reference[own], reference[~own]
-                waiting.append((others.key(), others))
-        if manifests[join_path(path, MANIFEST)].setdefault(key, reference) is not reference:
-            raise DuplicateKeyError(f"the key {key!r} appears twice in one object", "MAN-003")
+            if len(runs := reference.split(path and f"{path}/")) > 1:
+                waiting += [(run.key(), run) for run in runs]
+                continue
+        manifests[join_path(path, MANIFEST)][key] = reference
     return dict(manifests)
 
 

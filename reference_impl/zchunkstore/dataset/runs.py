@@ -8,6 +8,7 @@ not plainly valid is left to the parser of single entries, which also says what 
 import json
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ import numpy as np
 
 from zchunkstore.core.documents import Json, parse_json
 from zchunkstore.core.entries import parse_table
-from zchunkstore.core.errors import DuplicateKeyError, ZChunkStoreError
+from zchunkstore.core.errors import ZChunkStoreError
 from zchunkstore.core.keys import INDEX, Shape
 from zchunkstore.core.limits import MAX_DOCUMENT_BYTES, MAX_INTEGER
 from zchunkstore.core.ranges import Integers, Values
@@ -31,9 +32,9 @@ _UNNAMED = -1
 _GAP = r"[ \t\r\n]*+"
 _PREFIX = r'((?:[^"]{0,1000}?/)??(?:c\.)?)'
 _LIKELY_RUN = re.compile(rb'"offset"(?:[^{}]{0,200}+\}[^{}]{0,1100}+\{){%d}' % (_SHORTEST - 1))
-_FIRST_ENTRY = re.compile(
-    rf'"{_PREFIX}({INDEX}(?:/{INDEX}){{0,40}}(?:\.{INDEX}){{0,40}})"({_GAP}:{_GAP}{{{_GAP})'.encode()
-)
+_KEY = re.compile(rf"{_PREFIX}({INDEX}(?:/{INDEX}){{0,40}}(?:\.{INDEX}){{0,40}})")
+_FIRST_ENTRY = re.compile(f'"{_KEY.pattern}"{_GAP}:{_GAP}{{'.encode())
+_SPACE = re.compile(rb"\s")
 _NUMBERS_ONLY = bytes(byte if byte in b"-0123456789" else ord(" ") for byte in range(256))
 _SKIPPED = b' \t\r\n{}"offsetsize'
 
@@ -69,16 +70,20 @@ class Run:
         count = len(re.findall("[./]", start[len(self.prefix) :]))
         return count, (self.numbers[:, :count] == self.numbers[0, :count]).all(axis=1)
 
+    def split(self, start: str) -> list["Run"]:
+        """A run for each value of the numbers that belong to `start`."""
+        count, alike = self.below(start)
+        if alike.all():
+            return [self]
+        order = np.lexsort(self.numbers[:, :count].T)
+        changes = np.flatnonzero(np.diff(self.numbers[order, :count], axis=0).any(axis=1)) + 1
+        return [self[rows] for rows in np.split(order, changes)]
+
     def valid(self, source_count: int | None) -> Values:
         """Which references are. With no `source_count`, none may name a source."""
         source, offset, size = self.references.T
         listed = source == _UNNAMED if source_count is None else source.clip(0) < source_count
         return np.asarray(listed & (offset + size <= MAX_INTEGER))
-
-    def is_sound(self, source_count: int | None) -> bool:
-        """As far as it shows without a grid."""
-        ordered = self.numbers[np.lexsort(self.numbers.T)]
-        return bool(self.valid(source_count).all() and np.diff(ordered, axis=0).any(axis=1).all())
 
 
 def parse_with_runs(data: bytes) -> Json:
@@ -93,14 +98,44 @@ def parse_with_runs(data: bytes) -> Json:
     if runs:
         with suppress(ZChunkStoreError):
             document = parse_json(b"".join([*pieces, data[done:]]))
-            for table in _tables(document):
+            for table in (tables := _tables(document)):
                 for key, value in table.items():
                     if isinstance(value, str) and value in runs and runs[value].key() == key:
                         table[key] = runs.pop(value)
             # One that is left only looked like a table, and lies in an attribute or a string.
-            if not runs:
+            if not runs and all(map(_has_each_key_once, tables)):
                 return document
     return parse_json(data)
+
+
+def _has_each_key_once(table: Json) -> bool:
+    """False also where that is hard to tell."""
+    if Run not in map(type, table.values()):
+        return True
+    alike: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for key, entry in table.items():
+        found = _KEY.fullmatch(key)
+        if isinstance(entry, Run):
+            # With escapes, the text may be cut into prefix and numbers at another place.
+            if not found or found[1] != entry.prefix:
+                return False
+            alike[entry.prefix, entry.separators].append(entry.numbers)
+        elif found:
+            numbers = list(map(int, re.split("[./]", found[2])))
+            alike[found[1], _separators(found[2])].append([numbers])
+    return all(_are_distinct(np.concatenate(rows)) for rows in alike.values())
+
+
+def _separators(numbers: str) -> str:
+    return re.sub("[0-9]", "", numbers)
+
+
+def _are_distinct(rows: Integers) -> bool:
+    try:
+        numbers = np.ravel_multi_index(tuple(rows.T), [column.max() + 1 for column in rows.T])
+    except ValueError:
+        return False
+    return bool(np.diff(np.sort(numbers)).all())
 
 
 def _tables(document: Json) -> list[Json]:
@@ -114,21 +149,22 @@ def _tables(document: Json) -> list[Json]:
 
 
 def _find_runs(data: bytes) -> Iterator[tuple[int, int, Run]]:
-    position = 0
+    position = done = 0
     while likely := _LIKELY_RUN.search(data, position):
         start = likely.start()
         for mark in b'{""':
-            start = max(data.rfind(mark, position, start), position)
+            start = max(data.rfind(mark, done, start), done)
         position = likely.end()
         if not (first := _FIRST_ENTRY.match(data, start)):
             continue
-        separators = re.sub("[0-9]", "", first[2].decode())
+        separators = _separators(first[2].decode())
         turned = b'"size"' in data[first.end() : likely.start()]
-        found = _run_pattern(separators, turned, len(first[3]) > 2).match(data, start)
+        spaced = bool(_SPACE.search(data, first.end(2), position))
+        found = _run_pattern(separators, turned, spaced).match(data, start)
         if found and found.end() > position:
             with suppress(ValueError):
                 yield start, found.end(), _parse_run(found[0], found[1], separators, turned)
-            position = found.end()
+            position = done = found.end()
 
 
 @lru_cache(maxsize=64)
@@ -158,9 +194,7 @@ def expanded(entries: Json) -> Json:
     """With each run spelled out."""
     found = {key: entry for key, entry in entries.items() if not isinstance(entry, Run)}
     for run in entries.values() if len(found) < len(entries) else ():
-        for key, entry in run.entries() if isinstance(run, Run) else ():
-            if found.setdefault(key, entry) is not entry:
-                raise DuplicateKeyError(f"the key {key!r} appears twice in one object", "MAN-003")
+        found.update(run.entries() if isinstance(run, Run) else ())
     return found
 
 

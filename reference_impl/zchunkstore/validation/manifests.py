@@ -117,7 +117,7 @@ def _check_table(
 def _unless_sound(entries: Json, source_count: int | None, spelling: re.Pattern[str]) -> Json:
     """Where no grid is known: the entries, or none if they are one run that has no fault."""
     match list(entries.items()):
-        case [(key, Run() as run)] if spelling.fullmatch(key) and run.is_sound(source_count):
+        case [(key, Run() as run)] if spelling.fullmatch(key) and run.valid(source_count).all():
             return {}
     return expanded(entries)
 
