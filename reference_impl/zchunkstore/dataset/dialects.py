@@ -172,12 +172,11 @@ def _manifests(references: Json, documents: Mapping[str, Any]) -> Json:
     for key, reference in waiting:
         if (path := array_above(key, arrays)) is None:
             raise InvalidChunkKeyError(f"{key!r} lies below no array", "DIA-013", f"$[{key!r}]")
-        if isinstance(reference, Run):
-            # Where the names of arrays are numbers, one run may go through several.
-            if len(runs := reference.split(path and f"{path}/")) > 1:
-                waiting += [(run.key(), run) for run in runs]
-                continue
-        manifests[join_path(path, MANIFEST)][key] = reference
+        # Where the names of arrays are numbers, one run may go through several.
+        if isinstance(reference, Run) and (runs := reference.split(path and f"{path}/"))[1:]:
+            waiting += [(run.key(), run) for run in runs]
+        else:
+            manifests[join_path(path, MANIFEST)][key] = reference
     return dict(manifests)
 
 
