@@ -78,3 +78,17 @@ def test_scattered_points_fetch_the_pages_of_a_packed_table_together(tmp_path):
         server.log.clear()
         np.testing.assert_array_equal(array[diagonal, diagonal], values[diagonal, diagonal])
         assert server.requests <= len(diagonal) + 2
+
+
+@pytest.mark.parametrize("chunk_shape", [(1, 3), (4, 5), (4, 200)])
+def test_masks_over_many_small_chunks(tmp_path, chunk_shape):
+    values, (height, width) = field((600, 600)), chunk_shape
+    tiles = values.reshape(-1, height, 600 // width, width).transpose(0, 2, 1, 3)
+    size, grid = 4 * height * width, tiles.shape[:2]
+    file = source_file(tmp_path, tiles.tobytes())
+    table = ChunkTable.build(grid, [file.ref], offset=np.arange(0, values.nbytes, size), size=size)
+    codecs = [element_codec(values.dtype)]
+    array = stored(tmp_path, chunked(values.shape, "f4", chunk_shape, codecs, table))
+    rows, columns = np.random.default_rng(0).random((2, 600)) < 0.6
+    for key in (rows, np.s_[3::7, columns], np.ix_(rows, columns), np.s_[1::3, 2::11]):
+        np.testing.assert_array_equal(array[key], values[key])

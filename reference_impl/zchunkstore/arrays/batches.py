@@ -12,7 +12,7 @@ from zchunkstore.arrays.layer import Layer
 from zchunkstore.arrays.placement import Placement
 from zchunkstore.arrays.selection import take
 from zchunkstore.arrays.tasks import SHARED_ABOVE, Task
-from zchunkstore.core.ranges import Buffer, Integers, coalesce
+from zchunkstore.core.ranges import Buffer, Integers, Values, coalesce
 from zchunkstore.core.table import WHOLE_FILE, ChunkTable
 from zchunkstore.sources.backend import Medium
 from zchunkstore.sources.stored import InMemory
@@ -25,6 +25,9 @@ _STACKED_UP_TO = 160 * 2**10
 """Joining larger chunks costs more than the calls that it saves."""
 _WORTH_GROUPING = 64
 """Fewer chunks are pasted sooner one by one than they are sorted by what is taken from them."""
+_GROUP_COST = 1000
+"""Pasting a group of chunks takes as long as finding the places of this many elements."""
+_LISTED_AT_ONCE = 2**15
 
 # glibc hands freed memory back to the system until it has once freed a block this large. Every
 # batch would then pay for fresh pages, which costs more than unshuffling it. This touches none.
@@ -163,11 +166,24 @@ class Batches:
         placement, converted = self.placement, self.layer.converted
         if placement.is_uniform:
             stack = self.pipeline.decode_many(chunks, placement.inner(0))
-            return placement.paste(cells, converted(stack))
+            placement.paste(cells, converted(stack))
+            return
         stack = self.pipeline.decode_many(chunks)
         if len(cells) < _WORTH_GROUPING:
             for (out, box), values in zip(placement.shares(cells), stack, strict=True):
                 out[...] = converted(values if values.shape == out.shape else take(values, box))
-        else:
-            for group, box in placement.alike(cells):
-                placement.paste(cells[group], converted(take(stack, box)[group]))
+            return
+        groups, count = placement.groups(cells), int(placement.counts(cells).sum())
+        if len(groups) * _GROUP_COST > count:
+            self._paste_elements(cells, stack, count)
+            return
+        for group in groups:
+            box = placement.inner(cells.item(group[0]))
+            placement.paste(cells[group], converted(take(stack[group], box)))
+
+    def _paste_elements(self, cells: Integers, stack: Values, count: int) -> None:
+        """For small chunks that each give other positions, as with a mask."""
+        step = max(len(cells) * _LISTED_AT_ONCE // count, 1)
+        for at in range(0, len(cells), step):
+            outer, inner = self.placement.elements(cells[at : at + step])
+            self.placement.out[outer] = self.layer.converted(stack[at : at + step][inner])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -98,17 +99,33 @@ class Placement:
         """Whether all cells have the same `inner`."""
         return all(cut.patterns is None for cut in self.cuts)
 
-    def alike(self, cells: Integers) -> Iterator[tuple[slice | Integers, Box]]:
-        """Groups, as indices into `cells`, of the cells that have the same `inner`, with that."""
+    def alike(self, cells: Integers) -> Iterator[tuple[Integers, Box]]:
+        """Each of the `groups`, with its `inner`."""
+        return ((group, self.inner(cells.item(group[0]))) for group in self.groups(cells))
+
+    def groups(self, cells: Integers) -> list[Integers]:
+        """Groups, as indices into `cells`, of the cells that have the same `inner`."""
         varying = zip(self.cuts, self._coordinates(cells), strict=True)
         patterns = np.array([cut.patterns[at] for cut, at in varying if cut.patterns is not None])
         if not len(patterns) or (patterns == patterns[:, :1]).all():
-            yield slice(None), self.inner(cells.item(0))
-            return
+            return [np.arange(len(cells))]
         order = np.lexsort(patterns)
         changes = np.flatnonzero(np.diff(patterns[:, order]).any(axis=0)) + 1
-        for group in np.split(order, changes):
-            yield group, self.inner(cells.item(group[0]))
+        return [order[low:high] for low, high in pairwise([0, *changes.tolist(), len(order)])]
+
+    def elements(self, cells: Integers) -> tuple[tuple[Integers, ...], tuple[Integers, ...]]:
+        """Each element's index in `out`, and in a stack of these cells' whole chunks."""
+        counts = self.counts(cells)
+        which = np.arange(len(cells)).repeat(counts)
+        rest = np.arange(len(which)) - (counts.cumsum() - counts)[which]
+        outer, inner = [], []
+        for cut, along in zip(self.cuts, self._coordinates(cells), strict=True):
+            axis, low = cut.axis, cut.bounds[along]
+            rest, at = np.divmod(rest, (cut.bounds[along + 1] - low)[which])
+            outer.append(at := at + low[which])
+            places = axis.start + at * axis.step if isinstance(axis, range) else axis[at]
+            inner.append(places - (cut.chunks[along] * cut.length)[which])
+        return tuple(outer), (which, *inner)
 
     def paste(self, cells: Integers, stack: Values) -> None:
         """Put values from cells that are alike in their places."""
