@@ -1,5 +1,6 @@
 import shutil
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -133,3 +134,22 @@ def test_keys_that_xarray_masks_and_the_schemas_of_all_documents(tmp_path, copy)
     create_view(tmp_path / "v", collection, "cycle == 0").add_variable("x")
     assert_identical(collection.query(), opened)
     assert validate_documents(tmp_path) == {".zcollection", ".grouping", ".zmetadata", ".view"}
+
+
+def test_a_letter_and_a_bound_for_each_row(tmp_path):
+    dataset = swath([0, 1, 25]).assign(
+        flag=("time", np.array([b"a", b"b", b"c"]), {"_Encoding": "utf-8"}),
+        end=("time", [1, 2, 26]),
+    )
+    file = granule(tmp_path / "a.nc", dataset.drop_vars("flag"))
+    with netCDF4.Dataset(file, "a") as opened:
+        opened["time"].setncatts({"bounds": "end", "units": "hours since 2022-01-30"})
+        opened.createVariable("flag", "S1", ("time",))[:] = dataset.flag.values
+        opened["flag"].setncatts(dataset.flag.attrs)
+    expected = xr.load_dataset(file)
+    assert (expected.end.dtype.kind, expected.flag.values.tolist()) == ("M", ["a", "b", "c"])
+    collection = create_collection(
+        tmp_path / "c", expected, axis="time", partitioning=Date("time", "D")
+    )
+    collection.insert_files(file)
+    assert_equal(collection.query(), expected)

@@ -100,9 +100,14 @@ def _read_box(folder: Folder, granule: str, variable: Variable, box: Mapping[str
     # Read before it is decoded, or xarray would read times twice more to learn their type.
     source = raw_variable(Array(hierarchy, name)).isel(box, missing_dims="ignore").load()
     if not _is_alike(source, variable):
-        if variable.dtype.kind == "M" and source.ndim > 1:
+        if variable.dtype.kind == "M" and (source.ndim > 1 or "units" not in source.attrs):
             source.attrs = _inherited(hierarchy, name) | source.attrs
-        source = decode_cf_variable(name, source, decode_timedelta=variable.dtype.kind == "m")
+        source = decode_cf_variable(
+            name,
+            source,
+            decode_timedelta=variable.dtype.kind == "m",
+            stack_char_dim=source.ndim > len(variable.dimensions),
+        )
     with located(folder.show(GRANULES, granule)):
         sizes = {dimension: span.stop - span.start for dimension, span in box.items()}
         return np.asarray(conform(source, variable, sizes).values)
