@@ -142,3 +142,12 @@ def test_read_replaces_nothing_unless_asked(good, tmp_path, capsys):
     assert_array_equal(np.load(target), VALUES)
     assert run(capsys, "read", good / "v", "0", "-o", target, "--overwrite")[0] == 0
     assert_array_equal(np.load(target), VALUES[0])
+
+
+def test_the_prototypes_form_does_not_replace_the_folder_of_its_source(tmp_path):
+    np.save(tmp_path / "a.npy", VALUES)
+    zcs.index(tmp_path / "a.npy", tmp_path / "d", zarr_format=2)
+    source = (tmp_path / "a.npy").rename(tmp_path / "d/a.npy")
+    with pytest.raises(zcs.ZChunkStoreError, match=r"would destroy .*a\.npy"):
+        zcs.index(source, tmp_path / "d", zarr_format=2, overwrite=True)
+    assert_array_equal(np.load(source), VALUES)

@@ -17,7 +17,7 @@ from zchunkstore.dataset.dialects import MANIFEST
 from zchunkstore.dataset.metadata import GUARD, ArrayMetadata, named
 from zchunkstore.dataset.metadata_v2 import ELEMENT_FILTERS
 from zchunkstore.dataset.serialising import chunk_keys
-from zchunkstore.dataset.targets import drafted_folder, require_replaceable
+from zchunkstore.dataset.targets import drafted_folder, require_outside, require_replaceable
 from zchunkstore.dataset.virtual import VirtualDataset
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.local import local_path
@@ -39,6 +39,7 @@ def write_prototype(
         raise UnsupportedFeatureError("the prototype's form is written to local folders only")
     fetcher = Fetcher(uri, access)
     exists = _check_target(fetcher, uri, overwrite)
+    require_outside(uri, (s.uri for a in dataset.arrays.values() for s in a.manifest.sources()))
     documents = _documents(dataset, uri)
     documents[".zmetadata"] = {"zarr_consolidated_format": 1, "metadata": dict(documents)}
     with drafted_folder(local_path(uri), replacing=exists) as draft:

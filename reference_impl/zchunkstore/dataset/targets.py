@@ -3,10 +3,10 @@
 import ctypes
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from zchunkstore.core.errors import TargetExistsError
+from zchunkstore.core.errors import InvalidArgumentError, TargetExistsError
 from zchunkstore.core.uris import display
 from zchunkstore.sources.local_writing import writing
 
@@ -21,6 +21,15 @@ def require_replaceable(uri: str, kind: str, *, is_that: bool, overwrite: bool) 
         raise TargetExistsError(
             f"{display(uri)} exists. To replace it, pass --overwrite (overwrite=True)"
         )
+
+
+def require_outside(target: str, inputs: Iterable[str]) -> None:
+    for uri in inputs:
+        if f"{uri}/".startswith(f"{target.rstrip('/')}/"):
+            raise InvalidArgumentError(
+                f"writing to {display(target)} would destroy {display(uri)}, "
+                "which is being read. Pick another name"
+            )
 
 
 @contextmanager

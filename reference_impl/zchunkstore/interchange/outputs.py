@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from zchunkstore.core.errors import InvalidArgumentError
-from zchunkstore.core.uris import child, display
-from zchunkstore.dataset.targets import drafted_folder, require_replaceable
+from zchunkstore.core.uris import child
+from zchunkstore.dataset.targets import drafted_folder, require_outside, require_replaceable
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.local import local_path
 from zchunkstore.sources.locations import to_uri
@@ -14,12 +13,7 @@ from zchunkstore.sources.locations import to_uri
 class Output:
     def __init__(self, fetcher: Fetcher, overwrite: bool, inputs: Iterable[str]) -> None:
         self.fetcher, self.uri, self.overwrite = fetcher, fetcher.origin, overwrite
-        for uri in inputs:
-            if f"{uri}/".startswith(f"{self.uri.rstrip('/')}/"):
-                raise InvalidArgumentError(
-                    f"writing to {display(self.uri)} would destroy {display(uri)}, "
-                    "which is being converted. Pick another name"
-                )
+        require_outside(self.uri, inputs)
 
     def _check(self, is_that: bool) -> None:
         kind = "in the form that is to be written"
