@@ -179,6 +179,12 @@ REFUSED = {
         "b a",
     ),
     "months": ({}, {"units": "months since 2001-01-01"}, "units-mismatch", "months"),
+    "beyond every date": (
+        {"time": [0, 1 / 7], "units": "seconds since 1970-01-01"},
+        {"time": [2, 9.969209968386869e36]},
+        "units-mismatch",
+        "no one unit",
+    ),
     "no epoch": ({}, {"units": "days"}, "units-mismatch", "'days'"),
     "calendar": ({}, {"calendar": "noleap"}, "calendar-mismatch", "noleap"),
     "before the reform": (

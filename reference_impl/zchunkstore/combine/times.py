@@ -1,6 +1,7 @@
 """Bringing times to one unit and one epoch, without moving any of them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -212,7 +213,9 @@ def _candidates(
     yield from ((spelling(model)[0], dtype) for dtype in (INT64, FLOAT64))
     epochs = [own.since]
     if own.epoch is not None and middle is not None:
-        epochs.append(f" since {date_text(middle // DAY * DAY, own.calendar)}")
+        # A fill value that is not declared as one may lie beyond every date.
+        with suppress(ValueError, OverflowError):
+            epochs.append(f" since {date_text(middle // DAY * DAY, own.calendar)}")
     yield from ((name + since, INT64) for since in epochs for name in STEPS)
 
 
