@@ -179,3 +179,13 @@ def test_an_old_dialect_becomes_a_versioned_dataset(tmp_path):
     (tmp_path / "old.json").write_text(json.dumps(document))
     convert(tmp_path / "old.json", tmp_path / "ours", source=tmp_path / "a.bin")
     assert zcs.open(tmp_path / "ours")["v"][:].tolist() == [5, 6, 1, 2]
+
+
+def test_true_is_no_offset(tmp_path):
+    np.arange(4, dtype="<i4").tofile(tmp_path / "a.bin")
+    array = {
+        "zarr_format": 2, "shape": [1], "chunks": [1], "dtype": "<i4", "order": "C",
+        "fill_value": 0, "compressor": None, "filters": None,
+    }  # fmt: skip
+    with pytest.raises(zcs.ZChunkStoreError, match="neither text"):
+        zcs.convert({"v/.zarray": array, "v/0": [str(tmp_path / "a.bin"), True, 4]}, tmp_path / "d")

@@ -104,9 +104,7 @@ def _dimensions(entry: Json) -> dict[str, Any]:
 
 def _reference(key: str, value: Any) -> Reference:
     match value:
-        case [url, offset, size] if (
-            isinstance(url, str) and isinstance(offset, int) and isinstance(size, int)
-        ):
+        case [url, offset, size] if isinstance(url, str) and type(offset) is type(size) is int:
             return url, offset, size, False
         case str() if value.startswith("base64:"):
             return base64.b64decode(value[7:], validate=True), 0, 0, True
