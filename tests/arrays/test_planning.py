@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 import pytest
+import zarr
 
 import zchunkstore as zcs
 from tests.arrays.builders import field, source_file, stored
@@ -92,3 +93,17 @@ def test_masks_over_many_small_chunks(tmp_path, chunk_shape):
     rows, columns = np.random.default_rng(0).random((2, 600)) < 0.6
     for key in (rows, np.s_[3::7, columns], np.ix_(rows, columns), np.s_[1::3, 2::11]):
         np.testing.assert_array_equal(array[key], values[key])
+
+
+def test_scattered_points_do_not_each_fetch_the_index_of_a_remote_shard(tmp_path):
+    values = field((256, 256))
+    zarr.create_array(
+        tmp_path / "a", data=values, chunks=(4, 4), shards=(128, 128), compressors=None
+    )
+    key = tuple(np.random.default_rng(0).integers(0, 256, (2, 100)))
+    with RangeServer(tmp_path) as server:
+        array = zcs.open(f"{server.url}/a")
+        array[0, 0]
+        server.log.clear()
+        np.testing.assert_array_equal(array[key], values[key])
+        assert server.requests <= 4 * 3

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zchunkstore.arrays.codecs import ChunkSpec
+from zchunkstore.arrays.codecs.elements import Elements
 from zchunkstore.arrays.explain import Explanation, Recorder
 from zchunkstore.arrays.indexing import select
 from zchunkstore.arrays.layer import Layer
@@ -21,6 +22,7 @@ from zchunkstore.core.errors import LimitExceededError, located
 from zchunkstore.core.keys import Shape
 from zchunkstore.core.manifest import Manifest
 from zchunkstore.core.ranges import Values
+from zchunkstore.dataset.batches import block_of
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.packed import PackedChunks
 from zchunkstore.sources.fetcher import Fetcher
@@ -71,9 +73,13 @@ class Reader:
     def _grain(self) -> Shape:
         """The least that is worth reading on its own. The first chunk speaks for the others."""
         first = self.base.chunks.select(np.zeros(1, np.int64))
-        if self.parts or not len(first) or first.sources[int(first.columns[1, 0])].stream:
+        if self.parts or not len(first) or (source := first.sources[first.columns.item(1)]).stream:
             return self.metadata.chunk_shape
-        return self.base.pipeline.grain()
+        pipeline, grain = self.base.pipeline, self.base.pipeline.grain()
+        if not isinstance(pipeline.serializer, Elements) and self.fetcher.medium(source).remote:
+            # Each box in a shard asks for its index again.
+            return block_of(grain, self.metadata.chunk_shape, self.metadata.dtype.itemsize)
+        return grain
 
     def explain(self, key: Any = ...) -> Explanation:
         boxes, recorder = (

@@ -24,7 +24,7 @@ def batches(lows: Integers, highs: Integers, chunk_shape: Shape, itemsize: int) 
     """Neighbouring chunks, each given by a row of `lows` and `highs`. No gap is gone through."""
     if not len(lows):
         return
-    cells = lows // np.array(_block(chunk_shape, highs.max(axis=0), itemsize), np.int64)
+    cells = lows // np.array(block_of(chunk_shape, highs.max(axis=0), itemsize), np.int64)
     order = np.lexsort(cells.T[::-1]) if chunk_shape else np.arange(len(lows))
     changes = np.flatnonzero(np.diff(cells[order], axis=0).any(axis=1)) + 1
     for first, end in pairwise([0, *changes.tolist(), len(order)]):
@@ -33,10 +33,11 @@ def batches(lows: Integers, highs: Integers, chunk_shape: Shape, itemsize: int) 
         yield Batch(tuple(map(slice, low, high)), rows)
 
 
-def _block(chunk_shape: Shape, shape: Integers, itemsize: int) -> list[int]:
+def block_of(chunk_shape: Shape, shape: Shape | Integers, itemsize: int) -> Shape:
+    """The shape of as many neighbouring chunks as make one batch."""
     room = min(_MOST_BYTES // max(math.prod(chunk_shape) * itemsize, 1), _MOST_CHUNKS)
     block = list(chunk_shape)
     for axis in reversed(range(len(block))):
         count = max(min(room, -(-int(shape[axis]) // block[axis])), 1)
         block[axis], room = block[axis] * count, room // count
-    return block
+    return tuple(block)
