@@ -37,13 +37,13 @@ def table(prefix="", separator=".", shift=0):
         max_size=45,
     ),
     st.sampled_from(SPELLINGS),
-    st.sampled_from([1, -1]),
+    st.permutations(["source", "offset", "size"]),
 )
-def test_every_spelling_gives_the_same_table(rows, spelling, direction):
+def test_every_spelling_gives_the_same_table(rows, spelling, order):
     entries = {}
     for (i, j), (source, offset, size) in rows.items():
-        members = [("source", source)] * bool(source) + [("offset", offset), ("size", size)]
-        entries[f"{i}.{j}"] = dict(members[::direction])
+        members = {"source": source, "offset": offset, "size": size}
+        entries[f"{i}.{j}"] = {name: members[name] for name in order if source or name != "source"}
     found = parse_with_runs(json.dumps({"chunks": entries}, **spelling).encode())["chunks"]
     assert [type(entry) for entry in found.values()] == [Run]
     assert expanded(found) == entries

@@ -171,8 +171,9 @@ def _find_runs(data: bytes) -> Iterator[tuple[int, int, Run]]:
 def _run_pattern(separators: str, turned: bool, spaced: bool) -> re.Pattern[bytes]:
     numbers = INDEX + "".join(re.escape(separator) + INDEX for separator in separators)
     source = f'"source" : {INDEX}'
-    pair = " , ".join(f'"{name}" : {INDEX}' for name in ("offset", "size")[:: -1 if turned else 1])
-    entry = f'{numbers}" : {{ (?:{source} , {pair}|{pair}(?: , {source})?+) }}'
+    one, other = (f'"{name}" : {INDEX}' for name in ("offset", "size")[:: -1 if turned else 1])
+    rest = f"(?:{other}(?: , {source})?+|{source} , {other})"
+    entry = f'{numbers}" : {{ (?:{source} , {one} , {other}|{one} , {rest}) }}'
     pattern = rf'"{_PREFIX}{entry}(?: , "\1{entry})*+'
     return re.compile(pattern.replace(" ", _GAP * spaced).encode())
 
