@@ -33,7 +33,7 @@ MUTANTS = [
         "core/table.py",
         "if (columns[0, 1:] == columns[0, :-1]).any():",
         "if False:",
-    ),
+    ).also("dataset/runs.py", "and all(map(_has_each_key_once, tables))", ""),
     Mutant("MAN-004", "a fraction is cut off", DOCUMENTS, "and value == int(value)", ""),
     Mutant(
         "MAN-004",
