@@ -151,6 +151,18 @@ def test_chunks_inside_a_compressed_file(tmp_path, format, compress):
         assert array.explain(17).nbytes < (tmp_path / "raw").stat().st_size / 4
 
 
+def test_a_large_bzip2_stream_is_fetched_once_for_a_read(tmp_path, monkeypatch):
+    values = np.arange(6, dtype="u4").repeat(2**20).reshape(6, -1) * 0x01010101
+    data = bz2.compress(values.tobytes(), 1)
+    file = source_file(tmp_path, data).inflated("bz2")
+    array = stored(tmp_path, contiguous(file, 0, values.shape, "u4", chunk_bytes=2**22))
+    assert array.explain().nbytes == len(data)
+    seen, real = [], LocalBackend.read
+    monkeypatch.setattr(LocalBackend, "read", lambda *call: seen.extend(call[2]) or real(*call))
+    np.testing.assert_array_equal(array[:], values)
+    assert seen == [(0, len(data))]
+
+
 BOMBS = {
     "numcodecs.zlib": lambda data: zlib.compress(data, 1),
     "gzip": lambda data: gzip.compress(data, 1),

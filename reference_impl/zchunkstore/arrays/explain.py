@@ -7,8 +7,7 @@ from functools import partial
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.core.uris import display
-from zchunkstore.sources.backend import Medium
-from zchunkstore.sources.supplier import Supplier
+from zchunkstore.sources.supplier import Relay, Supplier, held_size
 
 _SHOWN = 10
 
@@ -52,29 +51,31 @@ def call_recording(step: Callable[[], object]) -> None:
         return
 
 
-class Recorder(Supplier):
+class Recorder(Relay):
     """Reads indexes for real, since they decide the other requests."""
 
     def __init__(self, real: Supplier) -> None:
-        self._real = real
+        super().__init__(real)
+        self._held: set[Source] = set()
         self.requests: list[Request] = []
 
-    def medium(self, source: Source) -> Medium:
-        return self._real.medium(source)
+    def read(self, source: Source, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
+        if held_size(source) and not index:
+            if source in self._held:
+                raise Recorded
+            self._held.add(source)
+        return super().read(source, ranges, index=index)
 
     def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
         self.requests.extend([Request(source.uri, offset, size, index) for offset, size in ranges])
         if not index:
             raise Recorded
-        return self._real.read_file(source, ranges, index=True)
+        return self.real.read_file(source, ranges, index=True)
 
     def read_each(self, wanted: Sequence[tuple[Source, Sequence[Range]]]) -> list[Buffer]:
         for source, ranges in wanted:
             call_recording(partial(self.read, source, ranges))
         raise Recorded
-
-    def identify(self, uri: str) -> Source | None:
-        return self._real.identify(uri)
 
     def get(self, uri: str, limit: int) -> bytes | None:
         found = self.identify(uri)

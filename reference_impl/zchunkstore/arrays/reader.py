@@ -26,7 +26,7 @@ from zchunkstore.dataset.batches import block_of
 from zchunkstore.dataset.metadata import ArrayMetadata
 from zchunkstore.dataset.packed import PackedChunks
 from zchunkstore.sources.fetcher import Fetcher
-from zchunkstore.sources.supplier import Supplier
+from zchunkstore.sources.supplier import OneRead, Supplier
 
 _BOXES_AT_ONCE = 1024
 
@@ -55,7 +55,7 @@ class Reader:
 
     def _blocks(self, boxes: Sequence[Box]) -> Iterator[Values]:
         """The values of each box. Many small ones are read together, and few large ones."""
-        first = held = 0
+        first, held, supplier = 0, 0, OneRead(self.fetcher)
         for stop, box in enumerate(boxes, 1):
             held += math.prod(map(len, box))
             if held >= LARGEST_BOX or stop - first == _BOXES_AT_ONCE or stop == len(boxes):
@@ -63,7 +63,7 @@ class Reader:
                     outs = list(map(self.base.pipeline.empty, boxes[first:stop]))
                 except ValueError:
                     raise self._too_much() from None
-                self.read_into(boxes[first:stop], outs, self.fetcher)
+                self.read_into(boxes[first:stop], outs, supplier)
                 yield from outs
                 first, held = stop, 0
 

@@ -36,7 +36,7 @@ from zchunkstore.dataset.metadata_v2 import parse_v2_array
 from zchunkstore.sources.backend import NETWORK, Medium
 from zchunkstore.sources.fetcher import Fetcher
 from zchunkstore.sources.locations import to_uri
-from zchunkstore.sources.supplier import Supplier
+from zchunkstore.sources.supplier import OneRead, Supplier
 from zchunkstore.sources.threads import submit
 from zchunkstore.store import FileChunkStore
 
@@ -56,7 +56,10 @@ class Pipeline(BatchedCodecPipeline):
                     for axis, at, step in zip(found[0], corner, spec.shape, strict=True)
                 ]
                 await asyncio.wrap_future(
-                    submit(lambda out: reader.read_into([box], [out], reader.fetcher), found[1])
+                    submit(
+                        lambda out: reader.read_into([box], [out], OneRead(reader.fetcher)),
+                        found[1],
+                    )
                 )
                 return ()
             if decoder := self._decoder(spec):

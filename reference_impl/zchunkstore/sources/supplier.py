@@ -1,11 +1,14 @@
 """What a read asks of storage. A Fetcher answers; so do a shard, a zarr store and a dry run."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from zchunkstore.core.ranges import Buffer, Range
 from zchunkstore.core.source import Source
 from zchunkstore.sources.backend import Medium
+
+_HELD_ABOVE = 4 * 2**20
 
 
 class Supplier(ABC):
@@ -40,3 +43,47 @@ class Supplier(ABC):
     def get(self, uri: str, limit: int) -> bytes | None:
         """A file of at most `limit` bytes, or None if it is absent. For the same."""
         raise NotImplementedError
+
+
+class Relay(Supplier):
+    """Passes every request on."""
+
+    def __init__(self, real: Supplier) -> None:
+        self.real = real
+
+    def medium(self, source: Source) -> Medium:
+        return self.real.medium(source)
+
+    def read_file(self, source: Source, ranges: Sequence[Range], *, index: bool) -> list[Buffer]:
+        return self.real.read_file(source, ranges, index=index)
+
+    def identify(self, uri: str) -> Source | None:
+        return self.real.identify(uri)
+
+    def get(self, uri: str, limit: int) -> bytes | None:
+        return self.real.get(uri, limit)
+
+
+class OneRead(Relay):
+    """Serves one read. A large stream without seek points is inflated once for all its requests."""
+
+    def __init__(self, real: Supplier) -> None:
+        super().__init__(real)
+        self._lock = threading.Lock()
+        self._held: dict[Source, memoryview] = {}
+
+    def read(self, source: Source, ranges: Sequence[Range], *, index: bool = False) -> list[Buffer]:
+        size = held_size(source)
+        if not size or any(offset + length > size for offset, length in ranges):
+            return self.real.read(source, ranges, index=index)
+        with self._lock:
+            if source not in self._held:
+                self._held.clear()
+                self._held[source] = memoryview(self.real.read(source, [(0, size)])[0])
+            return [self._held[source][offset : offset + length] for offset, length in ranges]
+
+
+def held_size(source: Source) -> int:
+    """The size of a stream that `OneRead` holds, and 0 for any other source."""
+    size = source.stream.plain_size if source.stream and not source.seek_points else 0
+    return size if size > _HELD_ABOVE else 0
