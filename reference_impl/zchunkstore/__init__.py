@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from zchunkstore.validation import validate
     from zchunkstore.verification import verify
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "Array", "Collection", "Date", "FileChunkStore", "Group", "GroupedSequence", "Sequence", "View",
     "VirtualiZarrParser", "ZChunkStoreError", "ZChunkStoreWarning", "add_seek_points", "convert",
