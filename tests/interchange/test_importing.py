@@ -152,7 +152,9 @@ def test_chunks_that_virtualizarr_holds_itself(tmp_path, values):
     from zchunkstore.interchange.virtualizarr import _array
 
     if "inlined" not in inspect.signature(ChunkManifest.from_arrays).parameters:
-        pytest.skip("this VirtualiZarr has no inline chunks")
+        with pytest.raises(zcs.ZChunkStoreError, match="cannot hold copies"):
+            _array(inline(values), {})
+        return
     dims = ["y", "x"][: values.ndim]
     convert(xr.Dataset({"v": (dims, _array(inline(values, dims=dims), {}))}), tmp_path / "ours")
     np.testing.assert_array_equal(zcs.open(tmp_path / "ours")["v"][...], values)

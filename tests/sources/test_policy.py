@@ -24,7 +24,7 @@ from zchunkstore.dataset.hierarchy import Hierarchy
 from zchunkstore.dataset.virtual import load_dataset
 from zchunkstore.sources.fetcher import Access, Fetcher
 from zchunkstore.sources.locations import relative
-from zchunkstore.sources.policy import Policy
+from zchunkstore.sources.policy import Policy, remapped
 from zchunkstore_conformance.faults import Fault
 
 SECRET = "s3cr3t%2fvalue"
@@ -139,6 +139,8 @@ def test_a_query_that_names_the_file_is_kept():
     )
     base = "s3://bucket/d/v/.zchunkstore"
     assert resolve(base, relative(base, "s3://bucket/a#1.nc")) == "s3://bucket/a#1.nc"
+    mirror = [("s3://bucket", "https://h.invalid")]
+    assert remapped("s3://bucket/a#1.nc", mirror) == "https://h.invalid/a%231.nc"
 
 
 def test_connections_are_kept_and_ranges_overlap(sample, server):

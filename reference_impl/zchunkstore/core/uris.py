@@ -65,11 +65,16 @@ def resolve(base: str, reference: str) -> str:
     """RFC 3986 resolution. urljoin does it for some schemes only, and s3 is not among them."""
     if is_absolute(reference):
         return reference
-    path, mark, query = _BARE.sub(lambda bare: quote(bare[0]), reference).partition("?")
+    path, mark, query = spelled_for(base, reference).partition("?")
     folder, slash, name = path.rpartition("/")
     if name in (".", ".."):
         folder, slash, name = path, "/", ""
     return _resolve_folder(base, folder + slash) + name + mark + query
+
+
+def spelled_for(base: str, path: str) -> str:
+    """A web server would take a bare `#` or `%` in `path` for something else."""
+    return _BARE.sub(lambda bare: quote(bare[0]), path) if base.startswith("http") else path
 
 
 @lru_cache(maxsize=256)

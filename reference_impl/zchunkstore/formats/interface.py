@@ -19,6 +19,8 @@ class ScanOptions:
     """Glob patterns for the paths of arrays and groups to leave out."""
     format_options: Mapping[str, Any] = field(default_factory=dict)
     """Options of one format. From the command line, the values are strings."""
+    copy_coordinates: bool = True
+    """Whether a coordinate that is scattered through the file may be copied into its manifest."""
 
     def excludes(self, path: str) -> bool:
         path = path.strip("/")

@@ -138,7 +138,7 @@ def scan(file: SourceFile, options: ScanOptions) -> VirtualDataset:
             dims=variable.dims,
             attrs=variable.attrs,
         )
-        if variable.in_records and variable.dims == [variable.name]:
+        if options.copy_coordinates and variable.in_records and variable.dims == [variable.name]:
             array = _gathered(file, array)
         dataset.add_array(safe_name(variable.name), array)
     return dataset

@@ -1,5 +1,6 @@
 """VirtualiZarr: its datasets as ours, and our scanners as its parser."""
 
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from zchunkstore.dataset.virtual import VirtualArray, VirtualDataset
 from zchunkstore.formats.building import INLINE_LIMIT, inline
 from zchunkstore.formats.interface import DEFAULT_CHUNK_BYTES, ScanOptions
 from zchunkstore.formats.scanning import scan
+from zchunkstore.interchange.errors import NotExportableError
 from zchunkstore.interchange.exporting import Export
 from zchunkstore.interchange.importing import imported_array
 from zchunkstore.interchange.locations import Importer
@@ -114,7 +116,9 @@ class VirtualiZarrParser:
         with needs_extra("virtualizarr"):
             from virtualizarr.manifests import ManifestStore
         access, group = Access(self.storage_options), self.group.strip("/")
-        options = ScanOptions(self.chunk_bytes, self.exclude, self.format_options)
+        options = ScanOptions(
+            self.chunk_bytes, self.exclude, self.format_options, copy_coordinates=False
+        )
         dataset = scan(url, options, format=self.format, checksums=False, access=access)
         if group not in dataset.groups:
             raise NodeNotFoundError(f"the file has no group {self.group!r}")
@@ -157,6 +161,11 @@ def _array(array: VirtualArray, names: Mapping[str, str]) -> Any:
         np.flatnonzero(found.whole), table.coordinates()[found.whole].tolist(), strict=True
     ):
         inlined[tuple(cell)], places[row] = places[row], _INLINED
+    if inlined and "inlined" not in inspect.signature(ChunkManifest.from_arrays).parameters:
+        raise NotExportableError(
+            "an array's values have to be copied, and this VirtualiZarr cannot hold copies. "
+            "Upgrade it, or leave the array out with exclude="
+        )
     paths: Any = np.full(grid, "", STRING)
     offsets, lengths = np.zeros(grid, np.uint64), np.zeros(grid, np.uint64)
     for column, values in (

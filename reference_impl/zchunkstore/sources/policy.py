@@ -8,7 +8,7 @@ from typing import IO, Any
 from urllib.parse import unquote
 
 from zchunkstore.core.errors import InvalidArgumentError, SourceNotAllowedError
-from zchunkstore.core.uris import display, join, parent, public, split
+from zchunkstore.core.uris import display, join, parent, public, spelled_for, split
 from zchunkstore.sources.locations import Location, to_uri
 
 Options = Mapping[str, Any]
@@ -77,7 +77,11 @@ def remapped(uri: str, prefixes: Sequence[tuple[str, str]]) -> str | None:
                 base = base.rstrip("/")
             if not query and not base.startswith("file:"):
                 query = split(uri).query
-            return base + rest + (query and f"?{query}")
+            return (
+                base
+                + (rest if uri.startswith("http") else spelled_for(base, rest))
+                + (query and f"?{query}")
+            )
     return None
 
 

@@ -45,7 +45,9 @@ class Elements(ArrayCodec):
             raise ValueError("it must give an endian")
         if is_machine_learning(dtype) and endian != "big":
             return dtype
-        return dtype.newbyteorder("<" if _BYTE_ORDERS[endian or "little"] == "<" else ">")
+        return dtype.newbyteorder(
+            "<" if _BYTE_ORDERS["little" if endian is None else endian] == "<" else ">"
+        )
 
     def encoded_size(self) -> int:
         return math.prod(self.spec.shape) * self.dtype.itemsize
