@@ -96,21 +96,28 @@ def test_a_damaged_page_with_a_right_checksum(random):
             assert decode_page(damaged).min() >= 0
 
 
-def test_damaged_seek_points_with_a_right_checksum():
+@pytest.mark.parametrize("resealed", [False, True])
+def test_damaged_seek_points(resealed):
     plain = np.random.default_rng(0).integers(0, 16, 1_500_000, "uint8").tobytes()
     stream = InMemory(zlib.compress(plain, 1))
     points, _ = build_seek_points(stream, "zlib")
-    magic, count, _ = HEADER.unpack_from(points)
+    magic, count, checksum = HEADER.unpack_from(points)
     end = HEADER.size + count * SPAN.itemsize
+
+    def offsets(document):
+        return np.frombuffer(document, SPAN, count, HEADER.size)["plain_end"].tolist()
 
     @budget(8)
     @given(randoms)
     def attempt(random):
         table = damaged_bytes(points[HEADER.size : end], random)
-        damaged = HEADER.pack(magic, count, zlib.crc32(table)) + table + points[end:]
+        header = HEADER.pack(magic, count, zlib.crc32(table) if resealed else checksum)
+        damaged = header + table + points[end:]
         at = random.randrange(len(plain) - 9)
         with result_or_our_error():
             (piece,) = inflate_ranges(stream, InMemory(damaged), [(at, 9)], len(plain))
-            assert bytes(piece) == plain[at : at + 9]
+            # Other offsets under a right checksum are a valid table of some other stream.
+            if not resealed or offsets(damaged) == offsets(points):
+                assert bytes(piece) == plain[at : at + 9]
 
     attempt()
