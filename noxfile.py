@@ -165,12 +165,22 @@ def lowest(session: nox.Session) -> None:
     session.run(*PYTEST, "-m", "not corpus and not s3", *session.posargs)
 
 
+def benchmark(session: nox.Session, module: str) -> None:
+    session.install("--upgrade", "-e", ".[test,bench]")
+    with_zcollection(session)
+    session.run("python", "-m", module, *session.posargs)
+
+
 @nox.session(python=["3.12"])
 def bench(session: nox.Session) -> None:
     """Our speed beside the newest peers."""
-    session.install("--upgrade", "-e", ".[test,bench]")
-    with_zcollection(session)
-    session.run("python", "-m", "benchmarks", *session.posargs)
+    benchmark(session, "benchmarks")
+
+
+@nox.session(python=["3.12"])
+def width(session: nox.Session) -> None:
+    """Every feature through every interface, at three sizes."""
+    benchmark(session, "benchmarks.width")
 
 
 @nox.session
