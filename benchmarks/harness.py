@@ -1,10 +1,14 @@
 """Times one job done by us and by each peer, in turns, and checks every result."""
 
+import gc
+import os
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+os.environ.setdefault("ICECHUNK_LOG", "error")
 
 Contender = Callable[[], Any]
 
@@ -67,6 +71,10 @@ def run_job(job: Job, seconds: float = 0.6, least_rounds: int = 3) -> Outcome:
             outcome.figures[name] = job.measure(result)
         else:
             contenders[name] = contender
+    # A full collection walks every peer's modules, and would charge whoever happened to be running.
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for round_number in range(_MOST_ROUNDS):
         best = min((min(times[name]) for name in job.peers if times.get(name)), default=None)

@@ -18,8 +18,6 @@ from virtualizarr.parsers import HDFParser
 
 RAISED_CONCURRENCY = 128
 
-icechunk.set_logs_filter("error")
-
 
 def kerchunk_references(path: Path, url: str) -> dict[str, Any]:
     with path.open("rb") as file:

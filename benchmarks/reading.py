@@ -79,6 +79,7 @@ def jobs(folder: Path) -> Iterator[Job]:
     yield case.job("100 MB of int16 whole, ragged 139 KB chunks, no shuffle", ..., 2)
 
     values = measurements((100, 500, 500), "u2")
+    hdf5plugin.register()  # Over the filters that netCDF4 brings, which h5py cannot write with.
     blosc = hdf5plugin.Blosc(cname="lz4", shuffle=hdf5plugin.Blosc.SHUFFLE)
     case = Case(write_hdf5(folder / "blosc.h5", values, chunks=values.shape, **blosc), values)
     yield case.job("One frame of a 50 MB Blosc chunk", 61, 20)

@@ -26,12 +26,13 @@ def table(module: str, sizes: list[str], only: str) -> list[str]:
                 if only in job.name:
                     outcome = run_job(job, seconds=0.15, least_rounds=1 if SCALES[size] > 1 else 3)
                     for interface in job.ours:
-                        peers[job.name, interface].add(outcome.best_peer() or "none")
+                        peers[job.name, interface].update(filter(None, [outcome.best_peer()]))
                         cells[job.name, interface][size] = cell(outcome, interface)
     rows = [["Job", "Through", *sizes, "Fastest peer"], ["---"] * (len(sizes) + 3)]
     for (job, interface), found in cells.items():
         figures = [found.get(size, "") for size in sizes]
-        rows.append([job, interface, *figures, ", ".join(sorted(peers[job, interface]))])
+        fastest = ", ".join(sorted(peers[job, interface])) or "none"
+        rows.append([job, interface, *figures, fastest])
     return [f"| {' | '.join(row)} |" for row in rows]
 
 

@@ -3,9 +3,9 @@
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import netCDF4
 import numpy as np
@@ -73,8 +73,7 @@ def check_days(days: int, result: Any) -> None:
 def writer(folder: Path, suffix: str, write: Callable[[Path], Any]) -> Callable[[], Any]:
     """Each call writes to a new place, and returns that, or what `write` does."""
     folder.mkdir(exist_ok=True)
-    targets = (folder / f"{id(write)}-{at}{suffix}" for at in count())
-    return lambda: write(target := next(targets)) or target
+    return lambda: write(target := folder / f"{uuid4()}{suffix}") or target
 
 
 def by_kerchunk(paths: list[str]) -> Callable[[], xr.Dataset]:
