@@ -3,6 +3,7 @@
 import gc
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -66,6 +67,7 @@ def run_job(job: Job, seconds: float = 0.6, least_rounds: int = 3) -> Outcome:
             outcome.failures[name] = (
                 "wrong values" if isinstance(error, AssertionError) else "error"
             )
+            print(f"{job.name}: {name} is left out: {error!r:.200}", file=sys.stderr)
             continue
         if job.measure:
             outcome.figures[name] = job.measure(result)
