@@ -12,6 +12,7 @@ nox.options.reuse_venv = "yes"
 FST = "examples/zchunkstore-fst"
 JAVASCRIPT = "conformance/adapters/javascript"
 PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "loadfile")
+PEERS_PYTHON = ["3.12"]  # On 3.11 only older releases of zarr and Icechunk install.
 
 
 def install(session: nox.Session, extras: str = "test") -> None:
@@ -149,10 +150,10 @@ def standalone(session: nox.Session) -> None:
     session.run("python", "-m", "zchunkstore_conformance", "run", "--adapter", adapter)
 
 
-@nox.session
+@nox.session(python=PEERS_PYTHON)
 def matrix(session: nox.Session) -> None:
     """Run the suite on every adapter, and write the results into docs/."""
-    install(session)
+    session.install("--upgrade", "-e", ".[test]")
     npm_install(session, JAVASCRIPT)
     session.run("python", "-m", "conformance.matrix")
 
@@ -171,13 +172,13 @@ def benchmark(session: nox.Session, module: str) -> None:
     session.run("python", "-m", module, *session.posargs)
 
 
-@nox.session(python=["3.12"])
+@nox.session(python=PEERS_PYTHON)
 def bench(session: nox.Session) -> None:
     """Our speed beside the newest peers."""
     benchmark(session, "benchmarks")
 
 
-@nox.session(python=["3.12"])
+@nox.session(python=PEERS_PYTHON)
 def width(session: nox.Session) -> None:
     """Every feature through every interface, at three sizes."""
     benchmark(session, "benchmarks.width")
