@@ -5,6 +5,7 @@ import posixpath
 import sys
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import quote
 
 from zchunkstore.core.errors import InvalidArgumentError
 from zchunkstore.core.uris import is_absolute, public, split
@@ -34,10 +35,9 @@ def to_uri(location: Location, *, folder: bool = False) -> str:
         scheme, colon, rest = text.partition(":")
         return scheme.lower() + colon + rest
     path = os.path.expanduser(system_path(text))
-    if folder or os.path.isdir(path):
-        return Path(os.path.realpath(path)).as_uri()
-    head, name = os.path.split(path)
-    return Path(os.path.realpath(head), name).as_uri()
+    head, name = (path, "") if folder or os.path.isdir(path) else os.path.split(path)
+    # From Python 3.14 on, Path.as_uri imports an HTTP client.
+    return "file://" + quote(bytes(Path(os.path.realpath(head), name)))
 
 
 def relative(base: str, uri: str) -> str:
