@@ -30,10 +30,11 @@ def conformance_test(
     everything = load_cases()
     cases = select(everything, profiles, rules, ids)
     known = read_known_failures(Path(known_failures), everything) if known_failures else {}
+    # Not held by atexit alone: a forked child clears that, and would stop its parent's servers.
+    stack = ExitStack()
 
     @cache
     def started() -> tuple[AdapterProcess, Stage] | str:
-        stack = ExitStack()
         atexit.register(stack.close)
         try:
             adapter = stack.enter_context(AdapterProcess(command, timeout))

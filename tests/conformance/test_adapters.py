@@ -1,3 +1,5 @@
+import atexit
+import multiprocessing
 import re
 import shlex
 import sys
@@ -5,16 +7,29 @@ from pathlib import Path
 
 import pytest
 
+from zchunkstore_conformance.cases import load_cases
 from zchunkstore_conformance.cli import main
 from zchunkstore_conformance.pytest_wrapper import conformance_test
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "conformance" / "adapters" / "example_adapter.py"
+REFERENCE = shlex.join([sys.executable, "-m", "zchunkstore", "adapter"])
 
 # `nox -s conformance` runs all cases. These few show that the wrapper and the adapter meet.
-test_reference = conformance_test(
-    shlex.join([sys.executable, "-m", "zchunkstore", "adapter"]), ids=["*example*"]
-)
+test_reference = conformance_test(REFERENCE, ids=["*example*"])
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_leaves_the_wrapper_running():
+    case = next(case for case in load_cases() if case.id == "manifest/example-first")
+    test_reference(case)
+    # Newer Pythons do this in every child of multiprocessing.
+    child = multiprocessing.get_context("fork").Process(target=atexit._clear, daemon=True)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
+    test_reference(case)
 
 
 def test_the_example_adapter_passes_what_it_claims():
