@@ -11,6 +11,20 @@ from zchunkstore.dataset.writing import write_dataset
 from zchunkstore.formats import ChunkTable, SourceFile, VirtualDataset, chunked, element_codec
 from zchunkstore.formats.seek_points import with_seek_points
 from zchunkstore.sources.fetcher import Fetcher
+from zchunkstore.sources.local import LocalBackend
+
+
+def disk_requests(monkeypatch):
+    """A list that gains the offset and size of each read of a local source."""
+    seen, read, fill = [], LocalBackend.read, LocalBackend.fill
+
+    def filling(backend, uri, offset, out):
+        seen.append((offset, len(out)))
+        return fill(backend, uri, offset, out)
+
+    monkeypatch.setattr(LocalBackend, "read", lambda *call: seen.extend(call[2]) or read(*call))
+    monkeypatch.setattr(LocalBackend, "fill", filling)
+    return seen
 
 
 def field(shape, dtype="<f4", seed=0):

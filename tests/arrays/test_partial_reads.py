@@ -16,9 +16,16 @@ from hypothesis import strategies as st
 from isal import isal_zlib
 
 import zchunkstore as zcs
-from tests.arrays.builders import field, one_chunk, shuffled, source_file, stored, zstd_frames
+from tests.arrays.builders import (
+    disk_requests,
+    field,
+    one_chunk,
+    shuffled,
+    source_file,
+    stored,
+    zstd_frames,
+)
 from zchunkstore.formats import BytesCodec, codec, contiguous, register_codec
-from zchunkstore.sources.local import LocalBackend
 from zchunkstore.sources.seekpoint_builder import build_seek_points
 from zchunkstore.sources.seekpoints import inflate_ranges
 from zchunkstore.sources.stored import InMemory
@@ -61,12 +68,7 @@ def test_values_and_cost(tmp_path, monkeypatch, name):
         np.testing.assert_array_equal(array[key], VALUES[key])
     explained = array.explain(17)
     assert explained.nbytes <= share * len(data)
-    seen, real = [], LocalBackend.read
-    monkeypatch.setattr(
-        LocalBackend,
-        "read",
-        lambda *call: seen.extend(call[2]) or real(*call),
-    )
+    seen = disk_requests(monkeypatch)
     array[17]
     assert sorted(seen) == sorted((request.offset, request.size) for request in explained.requests)
 
@@ -157,8 +159,7 @@ def test_a_large_bzip2_stream_is_fetched_once_for_a_read(tmp_path, monkeypatch):
     file = source_file(tmp_path, data).inflated("bz2")
     array = stored(tmp_path, contiguous(file, 0, values.shape, "u4", chunk_bytes=2**22))
     assert array.explain().nbytes == len(data)
-    seen, real = [], LocalBackend.read
-    monkeypatch.setattr(LocalBackend, "read", lambda *call: seen.extend(call[2]) or real(*call))
+    seen = disk_requests(monkeypatch)
     np.testing.assert_array_equal(array[:], values)
     assert seen == [(0, len(data))]
 

@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import zchunkstore as zcs
-from tests.arrays.builders import field, one_chunk
+from tests.arrays.builders import disk_requests, field, one_chunk
 from zchunkstore.formats import codec
-from zchunkstore.sources.local import LocalBackend
 
 SETTING = {"codec_pipeline.path": "zchunkstore.integrations.zarr_pipeline.Pipeline"}
 
@@ -52,11 +51,6 @@ def test_zarr_reads_only_the_blocks_needed(tmp_path, monkeypatch, through_manife
         array = zarr.create_array(
             tmp_path, data=values, chunks=values.shape, compressors=blosc, zarr_format=2
         )
-    seen, real = [], LocalBackend.read
-    monkeypatch.setattr(
-        LocalBackend,
-        "read",
-        lambda *call: seen.extend(call[2]) or real(*call),
-    )
+    seen = disk_requests(monkeypatch)
     np.testing.assert_array_equal(array[40, 3:], values[40, 3:])
     assert 0 < sum(size for _, size in seen) < values.nbytes / 16

@@ -122,6 +122,15 @@ class Fetcher(Supplier):
                 return pieces
         return self._read_checked(storage, uri, source, ranges)
 
+    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
+        if source.data is not None or source.stream or self.medium(source).remote:
+            return False
+        storage, uri = self._route_source(source.uri)
+        if storage is not _LOCAL or self._in_doubt(source, uri):
+            return False
+        count, seen = _LOCAL.fill(uri, offset, out)
+        return count == len(out) and self._vouches(source, uri, [seen])
+
     def _in_doubt(self, source: Source, uri: str) -> bool:
         """Whether it is known beforehand that the blocks have to be checked."""
         if source.checksums is None:

@@ -2,7 +2,8 @@
 
 import os
 import stat
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 from urllib.parse import unquote_to_bytes
 
 from zchunkstore.core.errors import (
@@ -17,6 +18,8 @@ from zchunkstore.sources.backend import (
     missing,
     too_short,
 )
+
+Result = TypeVar("Result")
 
 # Without O_NONBLOCK, a manifest that names a pipe would hang the reader.
 _FOR_READING = os.O_RDONLY | os.O_NONBLOCK
@@ -58,6 +61,20 @@ def _regular(uri: str, status: os.stat_result) -> os.stat_result:
     return status
 
 
+def _stamped(uri: str, read: Callable[[int], Result]) -> tuple[Result, Seen]:
+    """What `read` gets from the file's descriptor. A write during it shows in the stamp."""
+    try:
+        descriptor = os.open(local_path(uri), _FOR_READING)
+        try:
+            return read(descriptor), seen(_regular(uri, os.fstat(descriptor)))
+        finally:
+            os.close(descriptor)
+    except ABSENT as error:
+        raise missing(uri) from error
+    except (OSError, ValueError) as error:
+        raise _unavailable(uri, error) from error
+
+
 class LocalBackend:
     def identify(self, uri: str) -> Source | None:
         try:
@@ -71,23 +88,14 @@ class LocalBackend:
     def read(
         self, uri: str, ranges: Sequence[Range], size: int | None = None
     ) -> tuple[list[Buffer], list[Seen]]:
-        try:
-            descriptor = os.open(local_path(uri), _FOR_READING)
-            try:
-                pieces: list[Buffer] = [
-                    _read(descriptor, length, offset) for offset, length in ranges
-                ]
-                # Stamped after reading, so that a write during the read shows.
-                status = _regular(uri, os.fstat(descriptor))
-            finally:
-                os.close(descriptor)
-        except ABSENT as error:
-            raise missing(uri) from error
-        except (OSError, ValueError) as error:
-            raise _unavailable(uri, error) from error
+        pieces: list[Buffer]
+        pieces, found = _stamped(uri, lambda file: [_read(file, n, at) for at, n in ranges])
         if sum(map(len, pieces)) != sum([length for _, length in ranges]):
             raise too_short(uri)
-        return pieces, [seen(status)]
+        return pieces, [found]
+
+    def fill(self, uri: str, offset: int, out: memoryview) -> tuple[int, Seen]:
+        return _stamped(uri, lambda file: os.preadv(file, [out], offset))
 
     def get(self, uri: str, limit: int) -> bytes | None:
         try:

@@ -35,6 +35,10 @@ class Stored(ABC):
     def whole(self) -> Buffer:
         return self.read([(0, self.size)])[0]
 
+    def fill(self, offset: int, out: memoryview) -> bool:
+        """As `Supplier.fill`."""
+        return False
+
     def seek_points(self) -> "Stored | None":
         """The seek points of the deflate stream that these bytes are, if it has them."""
         return None
@@ -125,6 +129,10 @@ class Referenced(Stored):
         return self.fetcher.read(
             self.source, [(self.offset + at, size) for at, size in ranges], index=index
         )
+
+    def fill(self, offset: int, out: memoryview) -> bool:
+        inside = 0 <= offset <= self.size - len(out)
+        return inside and self.fetcher.fill(self.source, self.offset + offset, out)
 
     def seek_points(self) -> Stored | None:
         points = None if self.source.stream else self.source.seek_points.get(self.offset)

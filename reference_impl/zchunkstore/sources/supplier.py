@@ -36,6 +36,10 @@ class Supplier(ABC):
         """The ranges of several sources, in one list."""
         return [piece for source, ranges in wanted for piece in self.read(source, ranges)]
 
+    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
+        """Whether `out` could be filled with no copy between. If not, `read` has the answer."""
+        return False
+
     def identify(self, uri: str) -> Source | None:
         """A file's size and stamp now, or None if it is absent. For chunks that are whole files."""
         raise NotImplementedError
@@ -81,6 +85,9 @@ class OneRead(Relay):
                 self._held.clear()
                 self._held[source] = memoryview(self.real.read(source, [(0, size)])[0])
             return [self._held[source][offset : offset + length] for offset, length in ranges]
+
+    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
+        return self.real.fill(source, offset, out)
 
 
 def held_size(source: Source) -> int:

@@ -105,6 +105,9 @@ def _cut(box: Box, out: Values, count: int) -> Iterator[tuple[Box, Values]]:
 
 def _paste(stored: Stored, runs: Runs, out: Values) -> None:
     if not runs.leading:
+        verbatim = _LONG_RUN <= runs.length == out.nbytes and out.dtype == runs.dtype
+        if verbatim and out.flags.c_contiguous and stored.fill(runs.first, _bytes_of(out)):
+            return
         out[...] = runs.each(stored.read([(runs.first, runs.length)])[0])[0, ...]
     elif runs.length < _LONG_RUN:
         out[...] = runs.values(stored.gather(runs.starts(), runs.length))[0, ...]
@@ -112,6 +115,10 @@ def _paste(stored: Stored, runs: Runs, out: Values) -> None:
         pieces = stored.read_merged([(start, runs.length) for start in runs.starts().tolist()])
         for at, data in zip(product(*map(range, runs.shape)), pieces, strict=True):
             view(out, at)[...] = runs.each(data)[0, ...]
+
+
+def _bytes_of(values: Values) -> memoryview:
+    return values.reshape(-1).view(np.uint8).data
 
 
 class Records(Elements):
