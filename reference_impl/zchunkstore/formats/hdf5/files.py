@@ -41,7 +41,7 @@ class File:
         self.user_block: int = settings.get_userblock()
         """Addresses in the file count from the end of this."""
         self.blocks = Blocks(source, self.user_block) if settings.get_sizes() == (8, 8) else None
-        self.heaps = self.blocks and GlobalHeaps(self.blocks)
+        self.heaps = GlobalHeaps(self.blocks) if self.blocks else None
 
     def target(self, reference: Any) -> int:
         """The address of what an object or region reference points to, or 0."""
