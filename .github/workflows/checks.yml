@@ -13,7 +13,7 @@ jobs:
         include:
           - {python: "3.11", sessions: lint tests conformance proof}
           - {python: "3.11", sessions: lowest packaging standalone}
-          - {python: "3.x", sessions: tests conformance fuzz docs}
+          - {python: "3.14", sessions: tests conformance fuzz docs}  # the newest with h5py wheels
           - {python: "3.12", sessions: interop s3}
     steps:
       - uses: actions/checkout@v4
