@@ -26,7 +26,8 @@ def table(module: str, sizes: list[str], only: str) -> list[str]:
                 if only in job.name:
                     outcome = run_job(job, seconds=0.15, least_rounds=1 if SCALES[size] > 1 else 3)
                     for interface in job.ours:
-                        peers[job.name, interface].update(filter(None, [outcome.best_peer()]))
+                        if peer := outcome.best_peer():
+                            peers[job.name, interface].add(peer)
                         cells[job.name, interface][size] = cell(outcome, interface)
     rows = [["Job", "Through", *sizes, "Fastest peer"], ["---"] * (len(sizes) + 3)]
     for (job, interface), found in cells.items():

@@ -16,14 +16,14 @@ from zchunkstore.sources.local import LocalBackend
 
 def disk_requests(monkeypatch):
     """A list that gains the offset and size of each read of a local source."""
-    seen, read, fill = [], LocalBackend.read, LocalBackend.fill
+    seen, read, read_into = [], LocalBackend.read, LocalBackend.read_into
 
-    def filling(backend, uri, offset, out):
+    def noting(backend, uri, offset, out):
         seen.append((offset, len(out)))
-        return fill(backend, uri, offset, out)
+        return read_into(backend, uri, offset, out)
 
     monkeypatch.setattr(LocalBackend, "read", lambda *call: seen.extend(call[2]) or read(*call))
-    monkeypatch.setattr(LocalBackend, "fill", filling)
+    monkeypatch.setattr(LocalBackend, "read_into", noting)
     return seen
 
 

@@ -1,5 +1,4 @@
 import atexit
-import multiprocessing
 import re
 import shlex
 import sys
@@ -7,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.forking import in_child
 from zchunkstore_conformance.cases import load_cases
 from zchunkstore_conformance.cli import main
 from zchunkstore_conformance.pytest_wrapper import conformance_test
@@ -24,11 +24,7 @@ def test_a_forked_child_leaves_the_wrapper_running():
     case = next(case for case in load_cases() if case.id == "manifest/example-first")
     test_reference(case)
     # Newer Pythons do this in every child of multiprocessing.
-    child = multiprocessing.get_context("fork").Process(target=atexit._clear, daemon=True)
-    child.start()
-    child.join(30)
-    child.kill()
-    assert child.exitcode == 0
+    assert in_child(atexit._clear, seconds=30) == 0
     test_reference(case)
 
 

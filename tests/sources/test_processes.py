@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import json
-import multiprocessing
 import os
 import pickle
 import resource
@@ -17,19 +16,12 @@ import xarray
 import zarr
 
 import zchunkstore as zcs
+from tests.forking import in_child
 from tests.sources.samples import READERS, VALUES, assert_right
 from zchunkstore.core.errors import InvalidNameError
 from zchunkstore.relocation import relocate
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-
-
-def in_child(function):
-    process = multiprocessing.get_context("fork").Process(target=function, daemon=True)
-    process.start()
-    process.join(120)
-    process.kill()
-    return process.exitcode
 
 
 @pytest.fixture(params=["disk", "http"])

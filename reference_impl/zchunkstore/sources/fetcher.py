@@ -122,13 +122,13 @@ class Fetcher(Supplier):
                 return pieces
         return self._read_checked(storage, uri, source, ranges)
 
-    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
-        if source.data is not None or source.stream or self.medium(source).remote:
+    def read_into(self, source: Source, offset: int, out: memoryview) -> bool:
+        if source.data is not None or source.stream:
             return False
         storage, uri = self._route_source(source.uri)
         if storage is not _LOCAL or self._in_doubt(source, uri):
             return False
-        count, seen = _LOCAL.fill(uri, offset, out)
+        count, seen = _LOCAL.read_into(uri, offset, out)
         return count == len(out) and self._vouches(source, uri, [seen])
 
     def _in_doubt(self, source: Source, uri: str) -> bool:

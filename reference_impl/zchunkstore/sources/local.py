@@ -94,7 +94,7 @@ class LocalBackend:
             raise too_short(uri)
         return pieces, [found]
 
-    def fill(self, uri: str, offset: int, out: memoryview) -> tuple[int, Seen]:
+    def read_into(self, uri: str, offset: int, out: memoryview) -> tuple[int, Seen]:
         return _stamped(uri, lambda file: os.preadv(file, [out], offset))
 
     def get(self, uri: str, limit: int) -> bytes | None:

@@ -35,8 +35,8 @@ class Stored(ABC):
     def whole(self) -> Buffer:
         return self.read([(0, self.size)])[0]
 
-    def fill(self, offset: int, out: memoryview) -> bool:
-        """As `Supplier.fill`."""
+    def read_into(self, offset: int, out: memoryview) -> bool:
+        """As `Supplier.read_into`."""
         return False
 
     def seek_points(self) -> "Stored | None":
@@ -130,9 +130,9 @@ class Referenced(Stored):
             self.source, [(self.offset + at, size) for at, size in ranges], index=index
         )
 
-    def fill(self, offset: int, out: memoryview) -> bool:
+    def read_into(self, offset: int, out: memoryview) -> bool:
         inside = 0 <= offset <= self.size - len(out)
-        return inside and self.fetcher.fill(self.source, self.offset + offset, out)
+        return inside and self.fetcher.read_into(self.source, self.offset + offset, out)
 
     def seek_points(self) -> Stored | None:
         points = None if self.source.stream else self.source.seek_points.get(self.offset)

@@ -36,7 +36,7 @@ class Supplier(ABC):
         """The ranges of several sources, in one list."""
         return [piece for source, ranges in wanted for piece in self.read(source, ranges)]
 
-    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
+    def read_into(self, source: Source, offset: int, out: memoryview) -> bool:
         """Whether `out` could be filled with no copy between. If not, `read` has the answer."""
         return False
 
@@ -86,8 +86,8 @@ class OneRead(Relay):
                 self._held[source] = memoryview(self.real.read(source, [(0, size)])[0])
             return [self._held[source][offset : offset + length] for offset, length in ranges]
 
-    def fill(self, source: Source, offset: int, out: memoryview) -> bool:
-        return self.real.fill(source, offset, out)
+    def read_into(self, source: Source, offset: int, out: memoryview) -> bool:
+        return self.real.read_into(source, offset, out)
 
 
 def held_size(source: Source) -> int:

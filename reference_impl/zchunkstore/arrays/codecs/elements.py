@@ -106,7 +106,7 @@ def _cut(box: Box, out: Values, count: int) -> Iterator[tuple[Box, Values]]:
 def _paste(stored: Stored, runs: Runs, out: Values) -> None:
     if not runs.leading:
         verbatim = _LONG_RUN <= runs.length == out.nbytes and out.dtype == runs.dtype
-        if verbatim and out.flags.c_contiguous and stored.fill(runs.first, _bytes_of(out)):
+        if verbatim and out.flags.c_contiguous and stored.read_into(runs.first, _bytes_of(out)):
             return
         out[...] = runs.each(stored.read([(runs.first, runs.length)])[0])[0, ...]
     elif runs.length < _LONG_RUN:
